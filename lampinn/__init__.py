@@ -1,0 +1,27 @@
+"""Train once on a family of PDEs, then solve each new design in moments."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command line starts without torch or SymPy.
+_EXPORTS = {
+    "BackendError": "errors",
+    "InputError": "errors",
+    "LayeredNetwork": "network",
+    "Layers": "network",
+    "PhysicsLoss": "kernels.physics_loss",
+    "RoutedNetwork": "network",
+}
+__all__ = sorted(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'lampinn' has no attribute {name!r}")
+    return getattr(import_module(f"lampinn.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

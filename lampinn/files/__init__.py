@@ -1,0 +1,1 @@
+"""Plain readers and writers."""

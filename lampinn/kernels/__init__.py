@@ -1,0 +1,1 @@
+"""The physics loss as fused kernels, generated from a family's terms."""

@@ -1,0 +1,1 @@
+"""Learning a family: affinity, clusters, training and the model."""

@@ -1,0 +1,1 @@
+"""What to solve: symbols, families, geometry, scaling, sampling and designs."""

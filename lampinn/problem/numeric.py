@@ -1,0 +1,25 @@
+"""SymPy expressions as NumPy functions."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import sympy as sp
+
+
+@lru_cache(maxsize=4096)
+def numeric(
+    expressions: tuple[sp.Expr, ...], arguments: tuple[sp.Expr, ...]
+) -> Callable[..., list[Any]]:
+    """A function of `arguments` (symbols, fields or derivatives) with one result an expression.
+
+    A result that depends on no array comes back as a scalar.
+    """
+    # lambdify writes Python source, so no name of the user's may reach it.
+    plain = [sp.Symbol(f"a{index}", real=True) for index in range(len(arguments))]
+    renaming = dict(zip(arguments, plain, strict=True))
+    bodies = [expression.xreplace(renaming) for expression in expressions]
+    unknown = set().union(*(body.free_symbols for body in bodies)) - set(plain)
+    if unknown:
+        raise KeyError(f"no value for {sorted(map(str, unknown))}")
+    return sp.lambdify(plain, bodies, modules=["scipy", "numpy"], cse=True, docstring_limit=0)

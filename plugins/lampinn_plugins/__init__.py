@@ -1,0 +1,1 @@
+"""The plugins that ship with lampinn. They use only its public API."""

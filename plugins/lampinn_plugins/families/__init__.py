@@ -1,0 +1,1 @@
+"""Benchmark families, each with an independent reference solver."""

@@ -1,0 +1,1 @@
+"""Meta-learning methods for `lampinn compare`."""
