@@ -1,0 +1,89 @@
+"""Finished pieces of work, kept on disk as data so that an interrupted job can go on."""
+
+import dataclasses
+import hashlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lampinn.errors import InputError
+from lampinn.files.container import Arrays, read_container, write_container
+
+KIND, VERSION = "lampinn checkpoint", 1
+MISSING: Any = object()
+
+
+class Checkpoints:
+    """A folder of results by name. It belongs to one job: whoever chooses it sees to that."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def read(self, name: str) -> Any:
+        """The result kept under this name, or MISSING if there is none or it is damaged."""
+        try:
+            return _unpacked(*read_container(self._path(name), KIND, VERSION))
+        except InputError:
+            return MISSING
+
+    def write(self, name: str, result: Any) -> None:
+        arrays: Arrays = {}
+        write_container(self._path(name), KIND, VERSION, _packed(result, arrays), arrays)
+
+    def _path(self, name: str) -> Path:
+        return self.folder / hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def _packed(value: Any, arrays: Arrays) -> Any:
+    """JSON in which every list is a tag and its contents; arrays move to `arrays`."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray | torch.Tensor):
+        key = str(len(arrays))
+        if isinstance(value, np.ndarray):
+            arrays[key] = value
+            return ["array", key]
+        arrays[key] = value.numpy(force=True)
+        return ["tensor", key, value.device.type]
+    kind = type(value)
+    if kind in (list, tuple):
+        return [kind.__name__, *(_packed(item, arrays) for item in value)]
+    if isinstance(value, dict):
+        return ["dict", *(_packed(pair, arrays) for pair in value.items())]
+    if _is_record(kind):
+        names = getattr(kind, "_fields", None) or [
+            field.name for field in dataclasses.fields(kind) if field.init
+        ]
+        values = {name: getattr(value, name) for name in names}
+        return ["record", kind.__module__, kind.__name__, _packed(values, arrays)]
+    raise TypeError(f"A checkpoint holds plain data, arrays and lampinn's records, not {kind}.")
+
+
+def _unpacked(packed: Any, arrays: Arrays) -> Any:
+    match packed:
+        case ["array", key]:
+            return arrays[key]
+        case ["tensor", key, device]:
+            return torch.from_numpy(arrays[key]).to(device if torch.cuda.is_available() else "cpu")
+        case ["list" | "tuple" | "dict" as tag, *items]:
+            collect: Any = {"list": list, "tuple": tuple, "dict": dict}[tag]
+            return collect(_unpacked(item, arrays) for item in items)
+        case ["record", module, name, values]:
+            kind: Any = getattr(sys.modules.get(module), name, None)
+            if not _is_record(kind):
+                raise InputError(f"{module}.{name} is not one of lampinn's records.")
+            return kind(**_unpacked(values, arrays))
+    return packed
+
+
+def _is_record(kind: Any) -> bool:
+    return (
+        isinstance(kind, type)
+        and kind.__module__.startswith("lampinn.")
+        and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"))
+    )
