@@ -8,9 +8,11 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without torch or SymPy.
 _EXPORTS = {
     "BackendError": "errors",
+    "Clusterer": "lam.clusters",
     "InputError": "errors",
     "LayeredNetwork": "network",
     "Layers": "network",
+    "Method": "lam.method",
     "PhysicsLoss": "kernels.physics_loss",
     "RoutedNetwork": "network",
 }
