@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from lampinn.errors import InputError
 from lampinn.files.container import Arrays, read_container, write_container
@@ -35,6 +36,11 @@ class Checkpoints:
 
     def _path(self, name: str) -> Path:
         return self.folder / hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def restored_tensor(array: NDArray[Any], device: str) -> torch.Tensor:
+    """A tensor on the kind of device that it came from, if this process has one."""
+    return torch.from_numpy(array).to(device if torch.cuda.is_available() else "cpu")
 
 
 def _packed(value: Any, arrays: Arrays) -> Any:
@@ -69,7 +75,7 @@ def _unpacked(packed: Any, arrays: Arrays) -> Any:
         case ["array", key]:
             return arrays[key]
         case ["tensor", key, device]:
-            return torch.from_numpy(arrays[key]).to(device if torch.cuda.is_available() else "cpu")
+            return restored_tensor(arrays[key], device)
         case ["list" | "tuple" | "dict" as tag, *items]:
             collect: Any = {"list": list, "tuple": tuple, "dict": dict}[tag]
             return collect(_unpacked(item, arrays) for item in items)

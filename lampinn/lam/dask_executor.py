@@ -1,0 +1,143 @@
+"""Runs pieces of work on Dask workers, which need no shared disk and no family's plugin."""
+
+import io
+import json
+import logging
+import os
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import cloudpickle
+import distributed
+import torch
+
+from lampinn.errors import BackendError, InputError
+from lampinn.lam.checkpoints import restored_tensor
+from lampinn.lam.work import Arguments, Pending
+from lampinn.problem.family import Family
+from lampinn.problem.serialise import family_from_json, family_to_json
+
+WAIT_FOR_WORKERS_SECONDS = 120
+# Results are taken in order, so a worker needs a queue to stay busy behind one slow piece.
+PIECES_PER_WORKER = 4
+
+_one_piece_at_a_time = threading.Lock()
+
+
+class DaskExecutor:
+    def __init__(self, client: distributed.Client, cleanup: ExitStack) -> None:
+        self._client = client
+        self._cleanup = cleanup
+
+    @property
+    def capacity(self) -> int:
+        return PIECES_PER_WORKER * max(1, len(self._client.nthreads()))
+
+    def starter(self, function: Callable[..., Any], shared: Arguments) -> Callable[..., Pending]:
+        # A worker plugin, unlike scattered data, outlives a worker and reaches those that join.
+        name = f"lampinn-{uuid.uuid4().hex}"
+        self._client.register_plugin(_Shared(_pickled(partial(function, *shared))), name=name)
+        self._cleanup.callback(self._client.unregister_worker_plugin, name)
+
+        def start(*arguments: Any) -> Pending:
+            future = self._client.submit(_run_piece, name, _pickled(arguments), pure=False)
+            return partial(_result, future)
+
+        return start
+
+
+@contextmanager
+def dask_executor(workers: int | None, scheduler: str | None) -> Iterator[DaskExecutor]:
+    """An executor on this many new local processes, or on the scheduler at this address."""
+    with ExitStack() as cleanup:
+        address = cleanup.enter_context(_local_cluster(workers)) if workers else scheduler
+        try:
+            client = cleanup.enter_context(distributed.Client(address, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+        try:
+            client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS_SECONDS)
+        except TimeoutError as error:
+            raise InputError(f"The Dask scheduler at {address} has no workers.") from error
+        yield DaskExecutor(client, cleanup)
+
+
+def worker_environments(workers: int, gpus: int, visible: str | None) -> list[dict[str, str]]:
+    """Deals out the GPUs that this process sees, one to each worker."""
+    if not gpus:
+        return [{} for _ in range(workers)]
+    devices = visible.split(",") if visible else [str(index) for index in range(gpus)]
+    return [{"CUDA_VISIBLE_DEVICES": devices[worker % gpus]} for worker in range(workers)]
+
+
+def _local_cluster(workers: int) -> distributed.SpecCluster:
+    loopback = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    worker = loopback | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    environments = worker_environments(
+        workers, torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    )
+    return distributed.SpecCluster(
+        scheduler={"cls": distributed.Scheduler, "options": loopback | {"port": 0}},
+        workers={
+            index: {"cls": distributed.Nanny, "options": worker | {"env": environment}}
+            for index, environment in enumerate(environments)
+        },
+        silence_logs=logging.CRITICAL,
+    )
+
+
+class _Shared(distributed.WorkerPlugin):
+    """A function and the arguments common to its pieces, unpacked once on each worker."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self.pickled = pickled
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        return pickle.loads(self.pickled)
+
+
+def _run_piece(name: str, arguments: bytes) -> bytes:
+    with _one_piece_at_a_time:
+        # Sums in BLAS round differently with the thread count, and results must not.
+        torch.set_num_threads(1)
+        shared: Any = distributed.get_worker().plugins[name]
+        return _pickled(shared.function(*pickle.loads(arguments)))
+
+
+def _result(future: distributed.Future) -> Any:
+    try:
+        return pickle.loads(future.result())
+    except distributed.KilledWorker as error:
+        raise BackendError(
+            "One piece of work ended every worker that took it, perhaps for lack of memory."
+        ) from error
+    except distributed.CancelledError as error:
+        raise BackendError(f"The Dask scheduler dropped the work: {error}") from error
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Sends a family as data, without its plugin's functions, and a tensor without its GPU."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Family):
+            return _family, (json.dumps(family_to_json(value)),)
+        if type(value) is torch.Tensor and not value.requires_grad:
+            return restored_tensor, (value.numpy(force=True), value.device.type)
+        return super().reducer_override(value)
+
+
+@lru_cache(maxsize=8)
+def _family(text: str) -> Family:
+    return family_from_json(json.loads(text))
+
+
+def _pickled(value: Any) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(value)
+    return buffer.getvalue()
