@@ -8,6 +8,11 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without torch or SymPy.
 _EXPORTS = {
     "BackendError": "errors",
+    "Ball": "problem.geometry",
+    "Box": "problem.geometry",
+    "Part": "problem.geometry",
+    "Point": "problem.geometry",
+    "Polygon": "problem.geometry",
     "Clusterer": "lam.clusters",
     "InputError": "errors",
     "LayeredNetwork": "network",
