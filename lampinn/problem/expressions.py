@@ -1,0 +1,120 @@
+"""What a family's expressions are made of, and what they may be made of."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from lampinn.errors import InputError
+from lampinn.problem.numeric import numeric
+from lampinn.problem.symbols import as_expression
+
+MAX_ORDER = 4
+MAX_NODES = 200_000
+MAX_DEPTH = 100
+
+# What the kernels can differentiate. Anything that SciPy evaluates will do where no field enters.
+_FUNCTIONS_OF_FIELDS = (
+    *(sp.exp, sp.log, sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh),
+    *(sp.asin, sp.acos, sp.atan, sp.atan2, sp.asinh, sp.erf),
+    *(sp.Abs, sp.sign, sp.Min, sp.Max, sp.Piecewise, sp.Heaviside),
+)
+
+
+def residuals_of(equations: Any, what: str) -> tuple[sp.Expr, ...]:
+    """One equation, or a list or matrix of them, as expressions that equal zero."""
+    if isinstance(equations, list | tuple | sp.MatrixBase):
+        return tuple(residual for item in equations for residual in residuals_of(item, what))
+    if isinstance(equations, sp.Equality):
+        return residuals_of(equations.lhs - equations.rhs, what)
+    if isinstance(equations, bool | sp.logic.boolalg.BooleanAtom):
+        raise InputError(
+            f"{what} is {equations} whatever the fields are; write an equation as sp.Eq(a, b), "
+            "not a == b, with real sides that differ"
+        )
+    return (as_expression(equations, what),)
+
+
+def jets_of(expressions: Iterable[sp.Basic]) -> tuple[sp.Expr, ...]:
+    """The fields and derivatives of fields that stand in the expressions, in a fixed order."""
+    found = set()
+    for expression in expressions:
+        nodes = sp.preorder_traversal(expression)
+        for node in nodes:
+            if isinstance(node, AppliedUndef | sp.Derivative):
+                found.add(node)
+                nodes.skip()
+    return tuple(sorted(found, key=sp.default_sort_key))
+
+
+def field_of(jet: sp.Expr) -> sp.Expr:
+    return jet.expr if isinstance(jet, sp.Derivative) else jet
+
+
+def orders_of(jet: sp.Expr, coordinates: Sequence[sp.Symbol]) -> tuple[int, ...]:
+    """How often the jet is differentiated along each coordinate."""
+    variables = jet.variables if isinstance(jet, sp.Derivative) else ()
+    return tuple(variables.count(coordinate) for coordinate in coordinates)
+
+
+def check_size(expression: sp.Basic, what: str) -> None:
+    """Refuse a tree that would exhaust the stack or the user's patience."""
+    pending = [(expression, 1)]
+    for _ in range(MAX_NODES):
+        node, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise InputError(f"{what} is nested more than {MAX_DEPTH} deep")
+        pending.extend((argument, depth + 1) for argument in node.args)
+        if not pending:
+            return
+    raise InputError(f"{what} has more than {MAX_NODES:,} operations and operands")
+
+
+def check_lowerable(expression: sp.Expr, what: str) -> None:
+    """Name the first construct that neither the kernels nor NumPy can evaluate."""
+    if expression.has(sp.I):
+        raise InputError(f"{what} is complex; use one field a real part and one an imaginary part")
+    if expression.has(sp.nan, sp.zoo):
+        raise InputError(f"{what} holds an undefined value, such as a division by zero")
+    if expression.has(sp.DiracDelta):
+        raise InputError(
+            f"{what} holds DiracDelta, which is zero at every sampled point. Spread a point source "
+            "over a narrow Gaussian. A discontinuous coefficient under a derivative needs an "
+            "interface: declare the flux as a field of its own"
+        )
+    for node in sp.preorder_traversal(expression):
+        if reason := _obstacle(node):
+            raise InputError(f"{what} cannot be lowered: {node} {reason}")
+
+
+def _obstacle(node: sp.Basic) -> str | None:
+    if isinstance(node, sp.Derivative):
+        if not isinstance(node.expr, AppliedUndef):
+            return "is a derivative that SymPy cannot work out"
+        if not node.derivative_count.is_Integer or node.derivative_count > MAX_ORDER:
+            return f"is of order {node.derivative_count}, and the limit is {MAX_ORDER}"
+    elif isinstance(node, sp.Subs):
+        return "fixes a coordinate; the key of a condition says where it holds"
+    elif isinstance(node, sp.concrete.expr_with_limits.ExprWithLimits | sp.Limit):
+        return "is not a pointwise expression; integrals are outputs, written with lp.integral"
+    elif isinstance(node, sp.Function) and not isinstance(
+        node, (AppliedUndef, *_FUNCTIONS_OF_FIELDS)
+    ):
+        if node.has(AppliedUndef):
+            known = ", ".join(function.__name__ for function in _FUNCTIONS_OF_FIELDS)
+            return f"applies {node.func} to a field, and the kernels know powers, {known}"
+        if not _is_numeric(node):
+            return "has no counterpart in NumPy or SciPy"
+    return None
+
+
+def _is_numeric(node: sp.Expr) -> bool:
+    symbols = tuple(sorted(node.free_symbols, key=str))
+    try:
+        with np.errstate(all="ignore"):
+            numeric((node,), symbols)(*[np.array([0.3, 0.7])] * len(symbols))
+    except (NameError, TypeError, ValueError, NotImplementedError):
+        return False
+    return True

@@ -1,0 +1,193 @@
+"""How large each field must be for the terms of its equations to balance."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lampinn.problem.probes import Gauge, extremes
+from lampinn.problem.scaling.offsets import is_one_sided, prescribed_ranges, resting_level
+
+LOWEST_MODE = math.pi / 2  # its wavenumber, times the half-width
+_ROUND_OFF = 1e-13
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """A residual in the balance."""
+
+    gauge: Gauge
+    leading: tuple[int, ...]  # the fields that it determines
+    is_equation: bool
+    peak: float = 0.0  # of its load
+    mean: float = 0.0  # of a source that keeps its sign
+    wavenumbers: Sequence[float] = ()  # of its load
+
+
+class Balance:
+    """The offsets and amplitudes of one task's fields, from the sizes of its residuals' parts.
+
+    Prescribed values and loads set some fields' amplitudes, and the equations pass those on to
+    the rest. Every step commutes with a change of units and with a factor on a residual.
+    """
+
+    def __init__(
+        self,
+        rows: list[Row],
+        multipliers: Sequence[bool],
+        half_width: Sequence[float],
+        waves: Sequence[float],
+    ) -> None:
+        count = len(multipliers)
+        self._multipliers = multipliers
+        self._lowest = [LOWEST_MODE / width for width in half_width]
+        self._wavenumbers = [wave / width for wave, width in zip(waves, half_width, strict=True)]
+        self.offset, self.amplitude = [0.0] * count, [0.0] * count
+        self.guessed = False  # nothing drives some field, so that its amplitude is arbitrary
+        self._rows = [row for row in rows if row.is_equation or not row.gauge.form.fixes_value]
+        self._set_offsets([row.gauge for row in rows if not row.is_equation])
+        for row in self._rows:
+            self._measure_load(row, half_width)
+        self._bear_own_loads()
+        self._pass_on()
+        self._bear_shared_loads()
+
+    def to_bear(self, row: Row, field: int) -> float:
+        """The amplitude at which the field alone bears the row's load."""
+        varying = self.to_follow(row, field)
+        return max(varying, self._amplitude_for(row, field, row.mean, self._lowest))
+
+    def to_follow(self, row: Row, field: int) -> float:
+        """The same for the part of the field that varies as fast as the load does."""
+        return self._amplitude_for(row, field, row.peak, row.wavenumbers)
+
+    def _set_offsets(self, conditions: list[Gauge]) -> None:
+        ranges = prescribed_ranges(conditions, len(self.offset))
+        for field, (low, high) in ranges.items():
+            self.offset[field], self.amplitude[field] = (low + high) / 2, (high - low) / 2
+        for field in range(len(self.offset)):
+            if field not in ranges:
+                gauges = [row.gauge for row in self._rows if field in row.leading]
+                self.offset[field] = resting_level(field, gauges, self.offset, self._lowest)
+
+    def _measure_load(self, row: Row, half_width: Sequence[float]) -> None:
+        load = row.gauge.load(self.offset)
+        row.peak = max(map(abs, extremes(load)))
+        row.wavenumbers = self._lowest
+        if row.is_equation and isinstance(load, np.ndarray):
+            rates = row.gauge.wavenumbers(self.offset, half_width)
+            row.wavenumbers = list(map(max, rates, self._lowest))
+            row.mean = abs(float(load.mean())) if is_one_sided(load) else 0.0
+
+    def _bear_own_loads(self) -> None:
+        for row in self._rows:
+            if len(row.leading) == 1:
+                self._raise(row.leading[0], self.to_bear(row, row.leading[0]))
+        for field, offset in enumerate(self.offset):
+            if self.amplitude[field] < _ROUND_OFF * abs(offset):
+                self.amplitude[field] = 0.0
+
+    def _pass_on(self) -> None:
+        """Reach the fields that nothing drives directly, then let the fields settle together."""
+        bounded = set()
+        while not all(self.amplitude):
+            found, shared = self._next_amplitudes()
+            for field, amplitude in found.items():
+                self.amplitude[field] = amplitude
+            bounded |= set(found) if shared else set()
+        if len(self.amplitude) == 1:
+            return
+        for field in range(len(self.amplitude)):
+            rows = [row for row in self._rows if row.is_equation and field in row.leading]
+            demands = self._demands(rows, field)
+            if demands and field in bounded:
+                blend = self._blend(field, demands)
+                self.amplitude[field] = min(self.amplitude[field], blend)
+            if demands:
+                least = max(demands) if self._multipliers[field] else min(demands)
+                if least > self.amplitude[field]:
+                    self._raise(field, self._tempered(field, least))
+
+    def _next_amplitudes(self) -> tuple[dict[int, float], bool]:
+        """Amplitudes from the rows with the fewest unknown fields, and whether they had several.
+
+        Fields that share a row each get all of it, which is an upper bound.
+        """
+        unknown = [field for field, amplitude in enumerate(self.amplitude) if not amplitude]
+        active = [row for row in self._rows if row.is_equation or row.peak]
+        for sharing in range(1, len(unknown) + 1):
+            rows = [row for row in active if len(set(row.leading) & set(unknown)) == sharing]
+            demands = {f: self._demands([r for r in rows if f in r.leading], f) for f in unknown}
+            if any(demands.values()):
+                found = {f: self._tempered(f, self._blend(f, d)) for f, d in demands.items() if d}
+                return found, sharing > 1
+        for field in unknown:
+            if others := self._demands(self._rows, field):
+                return {field: min(others)}, False
+        self.guessed = True
+        return {unknown[0]: abs(self.offset[unknown[0]]) or 1.0}, False
+
+    def _bear_shared_loads(self) -> None:
+        for row in self._rows:
+            if row.peak and len(row.leading) > 1:
+                needs = (self.to_bear(row, f) / self.amplitude[f] for f in row.leading)
+                shortfall = min(filter(None, needs), default=0.0)
+                for field in row.leading:
+                    self._raise(field, shortfall * self.amplitude[field])
+
+    def _demands(self, rows: Sequence[Row], field: int) -> list[float]:
+        """The amplitudes at which the field balances the rest of each row that asks for one."""
+        demands = []
+        others = [0.0 if f == field else amplitude for f, amplitude in enumerate(self.amplitude)]
+        for row in rows:
+            if field in row.gauge.form.fields:
+                stiffness = row.gauge.stiffness(self.offset, others, self._wavenumbers)
+                drive = sum(map(float.__mul__, stiffness, others))
+                coupled = self._amplitude_for(row, field, drive, self._wavenumbers)
+                demands.append(max(coupled, self.to_bear(row, field)))
+        return [demand for demand in demands if demand]
+
+    def _blend(self, field: int, demands: Sequence[float]) -> float:
+        """A pressure meets the largest demand. Between others, the mean gives a wave's impedance."""
+        if self._multipliers[field]:
+            return max(demands)
+        return math.sqrt(min(demands)) * math.sqrt(max(demands))
+
+    def _tempered(self, field: int, amplitude: float) -> float:
+        """Lowered where the field acts back strongly on equations that others lead."""
+        rows = [row for row in self._rows if row.is_equation and field not in row.leading]
+        feedback = min([amplitude, *self._demands(rows, field)])
+        return math.sqrt(amplitude) * math.sqrt(feedback)
+
+    def _amplitude_for(
+        self, row: Row, field: int, target: float, wavenumbers: Sequence[float]
+    ) -> float:
+        """The amplitude at which the field's part of the row reaches `target`, or zero if none."""
+        if not target:
+            return 0.0
+        trial = self.amplitude.copy()
+
+        def stiffness(amplitude: float) -> float:
+            trial[field] = amplitude
+            return row.gauge.stiffness(self.offset, trial, wavenumbers)[field]
+
+        at_rest = stiffness(0.0)
+        if row.gauge.form.is_linear:
+            return target / at_rest if at_rest else 0.0
+        # The secant method on logarithms, in which a power law is a straight line.
+        amplitude, power, last = target / at_rest if at_rest else 1.0, 1.0, None
+        for _ in range(12):
+            ratio = amplitude * stiffness(amplitude) / target
+            if not 0 < ratio < math.inf:
+                return 0.0
+            if last:
+                power = min(max(math.log(ratio / last[1]) / math.log(amplitude / last[0]), 0.5), 8)
+            if 0.9 < ratio < 1.1:
+                break
+            last = amplitude, ratio
+            amplitude *= min(max(ratio, 1e-30), 1e30) ** (-1 / power)
+        return amplitude
+
+    def _raise(self, field: int, amplitude: float) -> None:
+        self.amplitude[field] = max(self.amplitude[field], amplitude)

@@ -1,0 +1,116 @@
+"""Which fields each residual holds, to what order, and which of them it determines."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sympy as sp
+
+from lampinn.problem.expressions import field_of, jets_of, orders_of
+from lampinn.problem.terms import Array
+
+if TYPE_CHECKING:
+    from lampinn.problem.family import Family
+
+ABSENT = -1000  # the order of a field that a residual does not hold
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A residual as a function of its jets: the fields and derivatives that stand in it."""
+
+    body: sp.Expr  # with `variables` in place of the jets
+    variables: tuple[sp.Symbol, ...]
+    fields: tuple[int, ...]  # each jet's field
+    orders: tuple[tuple[int, ...], ...]  # each jet's order along each coordinate
+
+    @cached_property
+    def slopes(self) -> tuple[sp.Expr, ...]:
+        """The derivative in each jet, without the impulses at jumps."""
+        body = self.body.replace(
+            lambda node: node.func in _BRANCHES and node.has(*self.variables),
+            lambda node: _BRANCHES[node.func](node.args[0]),
+        )
+        return tuple(body.diff(variable) for variable in self.variables)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        switches = self.body.atoms(sp.core.relational.Relational, *_BRANCHES)
+        return not any(part.has(*self.variables) for part in (*self.slopes, *switches))
+
+    @cached_property
+    def fixes_value(self) -> bool:
+        """Whether it is a Dirichlet condition."""
+        return len(self.variables) == 1 and not any(self.orders[0]) and self.is_linear
+
+    @cached_property
+    def undifferentiated(self) -> set[int]:
+        return {f for f, orders in zip(self.fields, self.orders, strict=True) if not any(orders)}
+
+    def order(self, field: int, axis: int | None = None) -> int:
+        """The field's highest order, in all coordinates together or along one."""
+        mine = (orders for f, orders in zip(self.fields, self.orders, strict=True) if f == field)
+        return max((sum(o) if axis is None else o[axis] for o in mine), default=ABSENT)
+
+
+# SymPy differentiates these as complex functions unless it can prove their arguments real.
+_BRANCHES = {
+    sp.Abs: lambda a: sp.Piecewise((a, a > 0), (-a, True)),
+    sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, True)),
+    sp.Heaviside: lambda a: sp.Piecewise((1, a > 0), (0, True)),
+}
+
+
+@lru_cache(maxsize=4096)
+def form_of(
+    residual: sp.Expr, fields: tuple[sp.Expr, ...], coordinates: tuple[sp.Symbol, ...]
+) -> Form:
+    jets = jets_of([residual])
+    variables = tuple(sp.Symbol(f"jet({index})", real=True) for index in range(len(jets)))
+    return Form(
+        residual.xreplace(dict(zip(jets, variables, strict=True))),
+        variables,
+        tuple(fields.index(field_of(jet)) for jet in jets),
+        tuple(orders_of(jet, coordinates) for jet in jets),
+    )
+
+
+def forms_of(family: "Family", residuals: tuple[sp.Expr, ...]) -> list[Form]:
+    return [form_of(residual, family.fields, family.coordinates) for residual in residuals]
+
+
+def order_table(family: "Family", residuals: tuple[sp.Expr, ...], axis: int | None = None) -> Array:
+    """[R, F]: each field's highest order in each residual."""
+    fields = range(len(family.fields))
+    rows = [[form.order(f, axis) for f in fields] for form in forms_of(family, residuals)]
+    return np.array(rows, dtype=float).reshape(len(residuals), len(fields))
+
+
+def system_order(table: Array) -> int:
+    """The greatest sum of orders over the ways to give each field an equation of its own.
+
+    It is negative where there is no such way.
+    """
+    if min(table.shape) <= 1:
+        return int(table.max()) if table.size else 0
+    from scipy.optimize import linear_sum_assignment
+
+    return int(table[linear_sum_assignment(table, maximize=True)].sum())
+
+
+def leading_fields(family: "Family") -> dict[str, list[tuple[int, ...]]]:
+    """By term and residual, the fields in the principal part, after Douglis and Nirenberg."""
+    table = order_table(family, family.equations)
+    best = system_order(table)
+
+    def leads(row: int, field: int) -> bool:
+        rest = np.delete(np.delete(table, row, axis=0), field, axis=1)
+        return table[row, field] >= 0 and table[row, field] + system_order(rest) == best
+
+    rows, fields = map(range, table.shape)
+    leading = {"interior": [tuple(f for f in fields if leads(row, f)) for row in rows]}
+    for term in family.terms[1:]:
+        excess = order_table(family, term.residuals) - table.max(axis=0)
+        leading[term.name] = [tuple(np.flatnonzero(row == row.max()).tolist()) for row in excess]
+    return leading

@@ -1,0 +1,30 @@
+"""The hooks that a plugin may implement."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    from lampinn.lam.clusters import Clusterer
+    from lampinn.lam.method import Method
+    from lampinn.problem.family import Family
+
+PROJECT = "lampinn"
+hookimpl = pluggy.HookimplMarker(PROJECT)
+_hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+@_hookspec
+def lampinn_families() -> "Iterable[Family] | Mapping[str, Callable[[], Family]] | None":
+    """Families or, to put off the cost, a mapping of name to a function that declares one."""
+
+
+@_hookspec
+def lampinn_clusterers() -> "Iterable[Clusterer] | Mapping[str, Callable[[], Clusterer]] | None":
+    """Clustering algorithms, in either of the same two forms."""
+
+
+@_hookspec
+def lampinn_methods() -> "Iterable[Method] | Mapping[str, Callable[[], Method]] | None":
+    """Meta-learning methods, in either of the same two forms."""
