@@ -21,6 +21,7 @@ _EXPORTS = {
     "Point": "problem.geometry",
     "Polygon": "problem.geometry",
     "RoutedNetwork": "network",
+    "Solution": "solvers.solution",
     "coordinates": "problem.symbols",
     "family": "registry",
     "fields": "problem.symbols",
