@@ -21,9 +21,9 @@ setup(
             "lampinn.kernels._runtime",
             ["csrc/runtime/module.cpp"],
             include_dirs=["csrc"],
-            depends=sorted(glob("csrc/runtime/*.h") + glob("csrc/common/*.h")),  # noqa: PTH207
+            depends=sorted(glob("csrc/*/*.h")),  # noqa: PTH207
             cxx_std=17,
-            extra_compile_args=["-O3", "-fno-math-errno", "-pthread"],
+            extra_compile_args=["-O3", "-fno-math-errno", "-fno-trapping-math", "-pthread"],
             extra_link_args=["-pthread"],
         )
     ],

@@ -1,0 +1,95 @@
+// Walks a task's tiles. Sizes are run-time values, so one build serves every family and network.
+#include "cpu/engine.h"
+#include "cpu/sinks.h"
+
+namespace {
+
+int64 tiles_of(const TermCode& code, const Block& block) {
+  const int64 points = Tile::groups_for(code) * panel_points;
+  return (block.count + points - 1) / points;
+}
+
+int rows_per_point(const Job& job, const TermCode& code) {
+  if (job.mode == Mode::hidden) return job.layout.width * code.channels;
+  return job.mode == Mode::fields ? job.layout.outputs * code.channels : code.residuals;
+}
+
+template <class Seed>
+void set_seeds(Tile& tile, Seed seed) {
+  for (int group = 0; group < tile.groups(); ++group)
+    for (int at = 0; at < tile.code.residuals * panel_vectors; ++at)
+      tile.seeds[group][at] = seed(at / panel_vectors, tile.residuals[group][at]);
+}
+
+void train(Tile& tile, const Block& block, int64 first, real* gradient, double& loss) {
+  tile.evaluate_residuals(block, first);
+  vec squares = {};
+  set_seeds(tile, [&](int, vec residual) {
+    squares += residual * residual;
+    return residual + residual;
+  });
+  loss += sum_lanes(squares);
+  tile.backward(GradientSink{tile, gradient});
+}
+
+// `row` is where the tile's first point lies in the task's output.
+void evaluate(Tile& tile, const Block& block, int64 first, int task, int64 row) {
+  const Job& job = tile.job;
+  const int channels = tile.code.channels;
+  real* values = job.values + task * job.rows + row;
+  if (job.mode == Mode::hidden)
+    return tile.store(tile.forward(), tile.net.width, channels, values, block.count);
+  if (job.mode == Mode::fields)
+    return tile.store(tile.apply_head(tile.forward()), tile.net.outputs, channels, values, block.count);
+  tile.evaluate_residuals(block, first);
+  tile.store(tile.residuals, tile.code.residuals, 1, values, block.count);
+  if (job.mode != Mode::jacobian || job.columns == 0) return;
+  real* jacobian = job.derivatives + task * job.columns * job.rows + row;
+  for (int chosen = 0; chosen < tile.code.residuals; ++chosen) {
+    set_seeds(tile, [&](int residual, vec) { return splat(residual == chosen); });
+    tile.backward(JacobianSink{tile, jacobian + chosen * block.count});
+  }
+}
+
+int64 scratch_bytes(const Job& job, const TermCode* program) {
+  int64 most = 0;
+  for (int term = 0; term < job.terms; ++term) {
+    Arena arena{nullptr};
+    Tile(job, program[term], nullptr, arena);
+    if (arena.used > most) most = arena.used;
+  }
+  return most * sizeof(vec);
+}
+
+int64 tile_count(const Job& job, const TermCode* program, int task) {
+  int64 tiles = 0;
+  for (int term = 0; term < job.terms; ++term)
+    tiles += tiles_of(program[term], job.blocks[int64(task) * job.terms + term]);
+  return tiles;
+}
+
+void run_slice(const Job& job, const TermCode* program, int task, int slice, int slices,
+               void* scratch, real* gradient, double* losses) {
+  // The slice's share of all the terms' tiles, counted from the current term's first.
+  const int64 all = tile_count(job, program, task);
+  int64 begin = all * slice / slices, end = all * (slice + 1) / slices, row = 0;
+  for (int term = 0; term < job.terms && end > 0; ++term) {
+    const TermCode& code = program[term];
+    const Block& block = job.blocks[int64(task) * job.terms + term];
+    const int64 tiles = tiles_of(code, block);
+    Arena arena{static_cast<vec*>(scratch)};
+    Tile tile(job, code, job.weights + task * job.size, arena);
+    for (int64 index = begin > 0 ? begin : 0; index < end && index < tiles; ++index) {
+      const int64 first = index * Tile::groups_for(code) * panel_points;
+      tile.load(block, first);
+      if (job.mode >= Mode::gradient) train(tile, block, first, gradient, losses[term]);
+      else evaluate(tile, block, first, task, row + first);
+    }
+    begin -= tiles, end -= tiles, row += block.count * rows_per_point(job, code);
+  }
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default")))
+const EngineOf<real> lampinn_engine = {sizeof(real), scratch_bytes, tile_count, run_slice};

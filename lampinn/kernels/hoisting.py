@@ -1,0 +1,99 @@
+"""Separates what depends on the fields from what does not.
+
+Sources, coefficients and scales are evaluated once a task, in float64 and outside the kernel. So
+they may use any function, cancel before they are rounded, and never cause a recompilation.
+"""
+
+from collections import defaultdict
+from functools import reduce
+
+import sympy as sp
+from sympy.core.relational import Relational
+
+from lampinn.errors import InputError
+from lampinn.kernels.ir import FUNCTIONS
+
+Form = dict[sp.Expr, sp.Expr]  # a sum, as {factor that holds the fields: field-free coefficient}
+
+_MOST_EXPANDED_TERMS = 32
+_AS_BRANCHES = {
+    sp.Abs: lambda a: sp.Piecewise((a, a >= 0), (-a, True)),
+    sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, a < 0), (0, True)),
+    sp.Heaviside: lambda a, at_zero: sp.Piecewise((1, a > 0), (0, a < 0), (at_zero, True)),
+    sp.Max: lambda *args: reduce(lambda a, b: sp.Piecewise((a, a >= b), (b, True)), args),
+    sp.Min: lambda *args: reduce(lambda a, b: sp.Piecewise((a, a <= b), (b, True)), args),
+    sp.DiracDelta: lambda *_: sp.S.Zero,  # the slope of a step in a field, almost everywhere
+}
+
+
+class Hoister:
+    """Rewrites expressions so that each field-free part is one symbol, listed in `hoisted`."""
+
+    def __init__(self, unknowns: set[sp.Symbol], term_name: str) -> None:
+        self._unknowns = unknowns
+        self._term_name = term_name
+        self.hoisted: dict[sp.Expr, sp.Symbol] = {}
+
+    def symbol(self, coefficient: sp.Expr) -> sp.Symbol:
+        fresh = sp.Dummy(f"c{len(self.hoisted):04}", real=True)
+        return self.hoisted.setdefault(coefficient, fresh)
+
+    def form(self, expression: sp.Expr) -> Form:
+        if not expression.has_xfree(self._unknowns):
+            return {sp.S.One: expression}
+        if expression.is_Add:
+            return _collect([item for arg in expression.args for item in self.form(arg).items()])
+        if expression.is_Mul:
+            return reduce(self._product, map(self.form, expression.args))
+        return {self._factor(expression): sp.S.One}
+
+    def join(self, form: Form) -> sp.Expr:
+        return sp.Add(*(self._literal_or_symbol(c) * factor for factor, c in form.items()))
+
+    def _literal_or_symbol(self, coefficient: sp.Expr) -> sp.Expr:
+        return coefficient if coefficient.is_Rational else self.symbol(coefficient)
+
+    def _product(self, left: Form, right: Form) -> Form:
+        if min(len(left), len(right)) > 1 and len(left) * len(right) > _MOST_EXPANDED_TERMS:
+            return {self.join(left) * self.join(right): sp.S.One}
+        return _collect([(f * g, a * b) for f, a in left.items() for g, b in right.items()])
+
+    def _rewritten(self, expression: sp.Expr) -> sp.Expr:
+        return self.join(self.form(expression))
+
+    def _factor(self, expression: sp.Expr) -> sp.Expr:
+        if expression.is_Symbol:
+            return expression
+        if isinstance(expression, sp.Piecewise):
+            pieces = [(self._rewritten(a), self._condition(when)) for a, when in expression.args]
+            return sp.Piecewise(*pieces, (sp.nan, True))
+        if expression.func in _AS_BRANCHES:
+            return _AS_BRANCHES[expression.func](*map(self._rewritten, expression.args))
+        if expression.is_Pow or expression.func in FUNCTIONS:
+            return expression.func(*map(self._rewritten, expression.args))
+        raise self._refusal(expression)
+
+    def _condition(self, condition: sp.Basic) -> sp.Basic:
+        if condition is sp.true:
+            return condition
+        if not condition.has_xfree(self._unknowns):
+            return self.symbol(sp.Piecewise((1, condition), (0, True))) > 0
+        if isinstance(condition, Relational):
+            return condition.func(self._rewritten(condition.lhs - condition.rhs), 0)
+        if isinstance(condition, sp.And | sp.Or | sp.Not | sp.ITE):
+            return condition.func(*map(self._condition, condition.args))
+        raise self._refusal(condition)
+
+    def _refusal(self, expression: sp.Basic) -> InputError:
+        allowed = ", ".join(function.__name__ for function in (*FUNCTIONS, *_AS_BRANCHES))
+        return InputError(
+            f"{self._term_name!r} applies {expression.func.__name__} to a field, which cannot be "
+            f"lowered to a kernel. Fields take + - * / **, Piecewise, {allowed}."
+        )
+
+
+def _collect(items: list[tuple[sp.Expr, sp.Expr]]) -> Form:
+    form: Form = defaultdict(lambda: sp.S.Zero)
+    for factor, coefficient in items:
+        form[factor] += coefficient
+    return {factor: coefficient for factor, coefficient in form.items() if coefficient != 0}

@@ -1,0 +1,133 @@
+"""Nested torch autograd: the oracle and the fallback. It shares no derivative code."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from lampinn.kernels import ir
+from lampinn.kernels.binding import Block
+from lampinn.kernels.call import ADAM_BETAS, ADAM_EPSILON, AdamPlan, AdamState, Call, Output
+from lampinn.kernels.torch_printer import evaluate
+from lampinn.network import Groups, input_features
+
+Network = Callable[[Tensor], Tensor]  # scaled coordinates [N, D] to scaled outputs [N, F]
+
+
+def jets(program: ir.Program, block: Block, network: Network) -> Tensor:
+    """The network's channels [F, C, N] on the block's points."""
+    jet, known = block.code.jet, block.known()
+    coordinates = _scaled_coordinates(program, block).requires_grad_()
+    outputs = []
+    for values in network(coordinates).unbind(-1):
+        derivatives = {jet.plain[0]: values}
+        gradients: dict[ir.MultiIndex, Tensor] = {}
+        for index in jet.derivatives[1:]:
+            axis = max(axis for axis, order in enumerate(index) if order)
+            lower = tuple(order - (a == axis) for a, order in enumerate(index))
+            if lower not in gradients:
+                gradients[lower] = _gradient(derivatives[lower], coordinates)
+            derivatives[index] = gradients[lower][:, axis]
+        channels = [derivatives[index] for index in jet.plain]
+        channels += [torch.zeros_like(values)] * len(jet.sums)
+        for mix, (channel, index) in zip(block.code.mixes, jet.mixed, strict=True):
+            channels[channel] = channels[channel] + known[ir.value(mix)] * derivatives[index]
+        outputs.append(torch.stack(channels))
+    return torch.stack(outputs)
+
+
+def residuals(program: ir.Program, block: Block, network: Network) -> Tensor:
+    """The weighted residuals [R, N]."""
+    outputs = jets(program, block, network)
+    if block.base is not None:
+        outputs = outputs + block.base
+    known = block.known() | {ir.output(k): row for k, row in enumerate(outputs.flatten(0, 1))}
+    rows = [evaluate(residual, known, outputs) for residual in block.code.residuals]
+    return torch.stack([row.expand(block.count) for row in rows])
+
+
+def _scaled_coordinates(program: ir.Program, block: Block) -> Tensor:
+    features = iter(block.columns[1:])
+    columns = [
+        torch.atan2(next(features), next(features)) / math.pi if periodic else next(features)
+        for periodic in program.periodic
+    ]
+    return torch.stack(columns, -1)
+
+
+def _gradient(values: Tensor, of: Tensor, create_graph: bool = True) -> Tensor:
+    if not values.requires_grad:
+        return torch.zeros_like(of)
+    return torch.autograd.grad(
+        values.sum(), of, retain_graph=True, create_graph=create_graph, materialize_grads=True
+    )[0]
+
+
+def _network(call: Call, weights: Tensor, hidden: bool = False) -> Network:
+    layers = call.shape.split(weights)
+    forward = layers.hidden if hidden else layers
+    return lambda scaled: forward(input_features(scaled, call.program.periodic))
+
+
+class TorchBackend:
+    name = "torch"
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    @torch.enable_grad()
+    def evaluate(self, call: Call, output: Output) -> Tensor:
+        compute = residuals if output == "residuals" else jets
+        results = call.weights.new_empty(len(call.blocks), call.rows(output))
+        for result, weights, blocks in zip(results, call.weights, call.blocks, strict=True):
+            network = _network(call, weights, output == "hidden")
+            parts = [compute(call.program, block, network).detach().flatten() for block in blocks]
+            torch.cat(parts, out=result)
+        return results
+
+    @torch.enable_grad()
+    def gradient(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
+        losses, gradients = [], []
+        for row, blocks in zip(call.weights, call.blocks, strict=True):
+            weights = row.detach().requires_grad_()
+            network = _network(call, weights)
+            terms = torch.stack(
+                [residuals(call.program, b, network).square().sum() for b in blocks]
+            )
+            losses.append(terms.detach())
+            gradients.append(_gradient(terms, weights, create_graph=False))
+        trained = call.shape.spread(groups, torch.bool).to(self.device)
+        return torch.stack(losses), torch.stack(gradients).where(trained, 0)
+
+    @torch.enable_grad()
+    def jacobian(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
+        jacobians = []
+        for row, blocks in zip(call.weights, call.blocks, strict=True):
+            parts = []
+            for block in blocks:
+                # With a copy of the weights for each point, one gradient holds a row a point.
+                copies = row.expand(block.count, -1).clone().requires_grad_()
+                rows = residuals(call.program, block, _network(call, copies))
+                parts += [_gradient(residual, copies, create_graph=False) for residual in rows]
+            jacobians.append(torch.cat(parts).T[call.shape.columns(groups)])
+        return self.evaluate(call, "residuals"), torch.stack(jacobians)
+
+    def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Tensor:
+        shape, weights = call.shape, call.weights
+        groups = tuple(rate != 0 for rate in plan.rates)
+        rates = shape.spread(plan.rates, weights.dtype).to(self.device)
+        (mean, square), (beta1, beta2) = state.moments, ADAM_BETAS
+        history = []
+        for step, factor in enumerate(plan.schedule, state.steps + 1):
+            losses, gradient = self.gradient(call, groups)
+            if plan.tied:
+                gradient = gradient.sum(0).expand_as(gradient)
+            mean.copy_(mean.lerp(gradient, 1 - beta1).where(rates != 0, mean))
+            square.copy_(square.lerp(gradient.square(), 1 - beta2).where(rates != 0, square))
+            spread = (square / (1 - beta2**step)).sqrt() + ADAM_EPSILON
+            weights -= factor * rates * mean / (1 - beta1**step) / spread
+            if groups[-1]:
+                weights[:, shape.routing].clamp_(0, 1)
+            history.append(losses)
+        return torch.stack(history, 1)

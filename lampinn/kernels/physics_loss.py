@@ -1,0 +1,87 @@
+"""The fused loss for users' own torch loops."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from os import PathLike
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from lampinn.errors import InputError
+from lampinn.kernels.backends import Dispatcher
+from lampinn.kernels.binding import Bound
+from lampinn.kernels.kernel import Kernel
+from lampinn.network import LayeredNetwork, Shape
+from lampinn.problem.family import Family
+from lampinn.problem.measurements import measurement_terms
+from lampinn.problem.sampling import sample
+from lampinn.problem.scaling import family_scales, reframed, sized
+from lampinn.problem.terms import Points, Scales, Task, Term
+
+_REMEMBERED_POINTS = 2_000_000  # over all the tasks whose coefficients are kept
+
+
+class PhysicsLoss:
+    """The sum of the scaled mean squared residuals of the equations, conditions and `data`.
+
+    `boundary` counts the points on each boundary. `weights` multiplies terms, by boundary name or
+    by kind ("equation", "condition", "data"). The precision is the network's.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        interior: int = 10_000,
+        boundary: int = 500,
+        seed: int = 0,
+        backend: str = "auto",
+        weights: Mapping[str, float] | None = None,
+        data: str | PathLike[str] | Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        self.family = family
+        self.backend = Dispatcher(backend).backend.name  # then the one that ran last
+        self._asked, self._sizes = backend, (interior, boundary, seed)
+        self._weights, self._data = dict(weights or {}), data
+        self._centre_points = self._sample(family.centre)
+        known = {label for term in self._centre_points for label in (term.name, term.kind)}
+        if unknown := self._weights.keys() - known:
+            raise InputError(f"No term is called {min(unknown)!r}. There are: {sorted(known)}.")
+        self._bound = lru_cache(maxsize=1 + _REMEMBERED_POINTS // (interior + 1000))(self._bind)
+
+    def __call__(self, network: nn.Module, task: Mapping[str, float] | None = None) -> Tensor:
+        scales = None
+        if isinstance(network, LayeredNetwork):
+            scales = network.scales
+            if Shape.of(network.family, 1, 1, 0) != Shape.of(self.family, 1, 1, 0):
+                raise InputError(
+                    f"The network was made for the coordinates and fields of "
+                    f"{network.family.name!r}, not {self.family.name!r}."
+                )
+        like = next(network.parameters(), torch.empty(0))
+        values = tuple(self.family.task(task or {}).items())
+        kernel, bound = self._bound(values, scales, like.dtype, like.device)
+        loss = kernel.loss([network], [bound])[0]
+        self.backend = kernel.backend
+        return loss
+
+    def _sample(self, task: Task) -> dict[Term, Points]:
+        points = sample(self.family, task, *self._sizes)
+        if self._data is None:
+            return points
+        return points | measurement_terms(self.family, self._data, task)
+
+    def _bind(
+        self,
+        values: tuple[tuple[str, float], ...],
+        scales: Scales | None,
+        dtype: torch.dtype,
+        device: torch.device,
+    ) -> tuple[Kernel, Bound]:
+        family, task = self.family, dict(values)
+        points = self._centre_points if family.has_fixed_domain else self._sample(task)
+        scales = reframed(scales or family_scales(family), family, task)
+        if measured := {term: at for term, at in points.items() if term.kind == "data"}:
+            scales = sized(scales, family, task, measured)
+        kernel = Kernel(family, tuple(points), dtype, self._asked, device)
+        return kernel, kernel.bind(task, points, scales, self._weights)
