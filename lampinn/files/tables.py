@@ -1,0 +1,214 @@
+"""Tables of designs, points and measurements, read as spreadsheets save them and streamed."""
+
+import csv
+import math
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import chardet
+import numpy as np
+from numpy.typing import NDArray
+
+from lampinn.errors import InputError
+from lampinn.files.atomic import StrPath, atomic_path
+from lampinn.files.numerals import decimal_marks, is_number, parse_number
+
+# The first wins a tie, which leaves the decimal commas of a single column whole.
+SEPARATORS = (";", "\t", ",", "|", " ")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+MAX_TITLE_ROWS = 100
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # one a column
+
+
+class Columns(NamedTuple):
+    values: dict[str, NDArray[np.float64]]  # NaN for an empty cell
+    lines: NDArray[np.int64]
+
+
+class Table:
+    """A table whose header is the first row with the `required` names, in any letter case.
+
+    Those and the `wanted` names are spelt in `columns` as they were asked for; other columns keep
+    their titles. Each iteration reads the file anew, a row at a time.
+    """
+
+    def __init__(self, path: StrPath, required: Sequence[str], wanted: Sequence[str] = ()) -> None:
+        self.path = Path(path)
+        self._required = set(required)
+        self._encoding = self._find_encoding()
+        names = list(dict.fromkeys([*required, *wanted]))
+        self._separator, self._header = self._find_header(names)
+        self.columns = _respelt(self._header.cells, names)
+        while self.columns and not self.columns[-1]:
+            self.columns.pop()
+        self._positions = {name: self.columns.index(name) for name in names if name in self.columns}
+        for name in names:
+            if self.columns.count(name) > 1:
+                raise self._error(self._header.line, f"two columns are named {name}")
+        if missing := [name for name in required if name not in self.columns]:
+            raise self._error(
+                self._header.line,
+                f"no column is named {', '.join(missing)}; the header has "
+                f"{', '.join(map(repr, self.columns[:20]))} and needs {', '.join(required)}",
+            )
+
+    def __iter__(self) -> Iterator[Row]:
+        width, header = len(self.columns), self._header
+        for row in self._rows(self._separator):
+            if row.line <= header.line or row.cells == header.cells:
+                continue
+            if len(row.cells) != width:
+                if row.cells[0].startswith("#") and len(row.cells) < width:
+                    continue
+                if any(cell.strip() for cell in row.cells[max(width, len(header.cells)) :]):
+                    raise self._error(
+                        row.line,
+                        f"{len(row.cells)} cells stand under {width} columns; a cell that holds "
+                        f"{self._separator!r}, such as a number with a decimal comma, needs quotes",
+                    )
+                if len(row.cells) < width and self._separator == " ":
+                    raise self._error(row.line, "a cell is missing; write NaN for an empty one")
+                row = Row(row.line, (row.cells + [""] * width)[:width])
+            yield row
+
+    def number(self, row: Row, name: str) -> float:
+        """NaN for an empty cell, unless the column is required."""
+        text = row.cells[self._positions[name]]
+        if "_" not in text and (self._separator == "," or "." not in text.rstrip()[-4:-3]):
+            try:
+                if math.isfinite(value := float(text)):
+                    return value
+            except ValueError:
+                pass
+        try:
+            value = parse_number(text, lambda: self._decimal_mark(text))
+        except ValueError as error:
+            raise self._error(row.line, f"{text!r} in column {name} {error}") from None
+        if math.isnan(value) and name in self._required:
+            raise self._error(row.line, f"column {name} needs a number, and has {text!r}")
+        return value
+
+    def numbers(self, rows: Iterable[Row]) -> Columns:
+        """The required and wanted columns of these rows."""
+        columns, lines = {name: array("d") for name in self._positions}, array("q")
+        for row in rows:
+            lines.append(row.line)
+            for name, column in columns.items():
+                column.append(self.number(row, name))
+        return Columns({name: np.array(each) for name, each in columns.items()}, np.array(lines))
+
+    def _decimal_mark(self, text: str) -> str | None:
+        """What the other numbers show, or else what the separator makes certain."""
+        if len(self._marks) == 1:
+            return next(iter(self._marks))
+        usual = "," if self._separator == ";" else "."
+        return usual if usual in text and not self._marks else None
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return decimal_marks(row.cells[i] for row in self for i in self._positions.values())
+
+    def _find_encoding(self) -> str:
+        try:
+            with self.path.open("rb") as file:
+                head = file.read(1 << 16)
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+        found = chardet.detect(head, include_encodings=ENCODINGS, no_match_encoding="utf-8")
+        if found["encoding"] is None:
+            raise InputError(f"{self.path} is not a text table; save the sheet as CSV")
+        return found["encoding"]
+
+    def _find_header(self, names: list[str]) -> tuple[str, Row]:
+        def merit(candidate: tuple[str, Row]) -> tuple[Any, ...]:
+            separator, row = candidate
+            titles = _respelt(row.cells, names)
+            known = len(set(titles) & set(names))
+            # A title in words can hold the names too, but it is not a row of names alone.
+            if separator == " " and known <= len(titles) / 2:
+                known = -1
+            return known, sum(map(bool, titles)) if known == 0 else 0, -row.line
+
+        candidates = [
+            (separator, row)
+            for separator in SEPARATORS
+            for row in islice(self._rows(separator, strict=False), MAX_TITLE_ROWS)
+        ]
+        if not candidates:
+            raise InputError(f"{self.path} is empty")
+        return max(candidates, key=merit)
+
+    def _rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
+        """The rows that are not empty."""
+        with self.path.open(encoding=self._encoding, newline="") as file:
+            lines = (line.strip() for line in file) if separator == " " else file
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+            done = 0
+            try:
+                for cells in reader:
+                    if "".join(cells).strip():
+                        yield Row(done + 1, cells)
+                    done = reader.line_num
+            except csv.Error as error:
+                raise self._error(done + 1, f"a quote is misplaced or unclosed ({error})") from None
+            except UnicodeError:
+                raise InputError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from None
+
+    def _error(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}")
+
+
+def _respelt(cells: list[str], names: list[str]) -> list[str]:
+    titles = [cell.strip() for cell in cells]
+    if (first := titles[0].lstrip("#% ")) in names:  # as NumPy and COMSOL write a header
+        titles[0] = first
+    absent = [name for name in names if name not in titles]
+
+    def respelt(title: str) -> str:
+        alike = [name for name in absent if name.casefold() == title.casefold()]
+        return alike[0] if len(alike) == 1 and title not in names else title
+
+    return [respelt(title) for title in titles]
+
+
+def read_columns(path: StrPath, required: Sequence[str], optional: Sequence[str] = ()) -> Columns:
+    table = Table(path, required, optional)
+    return table.numbers(table)
+
+
+@contextmanager
+def write_table(
+    path: StrPath, columns: Sequence[str]
+) -> Iterator[Callable[[Mapping[str, Any] | Iterable[Any]], None]]:
+    """Gives a function that writes one row. The file appears when the block ends well."""
+    with atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        yield row_writer(file, columns)
+
+
+def row_writer(
+    file: TextIO, columns: Sequence[str]
+) -> Callable[[Mapping[str, Any] | Iterable[Any]], None]:
+    """Writes the header now, and gives a function that writes one row."""
+    writer = csv.writer(file)
+
+    def write(row: Mapping[str, Any] | Iterable[Any]) -> None:
+        cells = [row.get(name) for name in columns] if isinstance(row, Mapping) else row
+        writer.writerow([_inert(cell) if isinstance(cell, str) else cell for cell in cells])
+
+    write(columns)
+    return write
+
+
+def _inert(text: str) -> str:
+    """An apostrophe stops a spreadsheet from running text as a formula."""
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) and not is_number(text) else text
