@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
+from sympy.functions.elementary.piecewise import ExprCondPair
 
 from lampinn.errors import InputError
 from lampinn.problem.numeric import numeric
@@ -22,6 +23,18 @@ _FUNCTIONS_OF_FIELDS = (
     *(sp.Abs, sp.sign, sp.Min, sp.Max, sp.Piecewise, sp.Heaviside),
 )
 
+_BUILDERS = (
+    *(sp.Add, sp.Mul, sp.Pow, sp.Mod, ExprCondPair),
+    *(sp.Eq, sp.Ne, sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.And, sp.Or, sp.Not, sp.Xor, sp.ITE),
+    *(getattr(sp.functions, name) for name in sp.functions.__all__),
+)
+# All that an expression may be built from, by the names under which it is stored.
+OPERATIONS = {builder.__name__: builder for builder in _BUILDERS if isinstance(builder, type)}
+CONSTANTS = {
+    **{"pi": sp.pi, "E": sp.E, "EulerGamma": sp.EulerGamma, "GoldenRatio": sp.GoldenRatio},
+    **{"oo": sp.oo, "-oo": -sp.oo, "true": sp.true, "false": sp.false},
+}
+
 
 def residuals_of(equations: Any, what: str) -> tuple[sp.Expr, ...]:
     """One equation, or a list or matrix of them, as expressions that equal zero."""
@@ -34,7 +47,31 @@ def residuals_of(equations: Any, what: str) -> tuple[sp.Expr, ...]:
             f"{what} is {equations} whatever the fields are; write an equation as sp.Eq(a, b), "
             "not a == b, with real sides that differ"
         )
-    return (as_expression(equations, what),)
+    return (worked_out(equations, what),)
+
+
+def worked_out(value: Any, what: str) -> sp.Expr:
+    """With derivatives of single fields only, and with floats that are stored exactly."""
+    expression = as_expression(value, what)
+    check_size(expression, what)
+    if expression.has(sp.Derivative, sp.Sum, sp.Subs, sp.UnevaluatedExpr):
+        expression = expression.doit()
+    idle = {d: sp.S.Zero for d in expression.atoms(sp.DiracDelta) if _is_idle(d, expression)}
+    doubles = {number: sp.Float(float(number)) for number in expression.atoms(sp.Float)}
+    expression = expression.xreplace(idle | {a: b for a, b in doubles.items() if a != b})
+    check_size(expression, what)
+    return expression
+
+
+def _is_idle(impulse: sp.Expr, expression: sp.Expr) -> bool:
+    """Whether its factor vanishes where it stands, as in the second derivative of |x|³."""
+    argument, marker = impulse.args[0], sp.Dummy(real=True)
+    factor = expression.xreplace({impulse: marker}).diff(marker)
+    for x in argument.free_symbols if len(impulse.args) == 1 else ():
+        slope = argument.diff(x)
+        if slope.is_number and slope and factor.subs(x, x - argument / slope).expand().is_zero:
+            return True
+    return False
 
 
 def jets_of(expressions: Iterable[sp.Basic]) -> tuple[sp.Expr, ...]:
@@ -99,9 +136,11 @@ def _obstacle(node: sp.Basic) -> str | None:
         return "fixes a coordinate; the key of a condition says where it holds"
     elif isinstance(node, sp.concrete.expr_with_limits.ExprWithLimits | sp.Limit):
         return "is not a pointwise expression; integrals are outputs, written with lp.integral"
-    elif isinstance(node, sp.Function) and not isinstance(
-        node, (AppliedUndef, *_FUNCTIONS_OF_FIELDS)
-    ):
+    elif isinstance(node, sp.Symbol | sp.Rational | sp.Float | sp.Tuple | AppliedUndef):
+        return None
+    elif OPERATIONS.get(type(node).__name__) is not type(node):
+        return None if node in CONSTANTS.values() else "is not one of SymPy's standard functions"
+    elif isinstance(node, sp.Function) and not isinstance(node, _FUNCTIONS_OF_FIELDS):
         if node.has(AppliedUndef):
             known = ", ".join(function.__name__ for function in _FUNCTIONS_OF_FIELDS)
             return f"applies {node.func} to a field, and the kernels know powers, {known}"

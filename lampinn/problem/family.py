@@ -1,5 +1,6 @@
 """A family of problems: equations and conditions over a domain, with parameter ranges."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,12 @@ from numpy.typing import ArrayLike
 from sympy.core.function import AppliedUndef
 
 from lampinn.errors import InputError
-from lampinn.problem.expressions import check_size, residuals_of
+from lampinn.problem.columns import as_column
+from lampinn.problem.expressions import residuals_of, worked_out
 from lampinn.problem.geometry import Domain, Part, Point
 from lampinn.problem.numeric import numeric
-from lampinn.problem.symbols import Integral, Parameter, as_expression, finite_number
+from lampinn.problem.posedness import doubts_about
+from lampinn.problem.symbols import Integral, Parameter, finite_number
 from lampinn.problem.terms import Array, Task, Term
 from lampinn.problem.validation import validate
 
@@ -58,20 +61,23 @@ class Family:
             for place, value in _items(conditions, "conditions")
         }
         declared = dict(_items(outputs, "outputs"))
-        self.integrals = {key: v for key, v in declared.items() if isinstance(v, Integral)}
+        self.integrals = {
+            key: Integral(worked_out(value.expression, f"the output {key}"), value.over)
+            for key, value in declared.items()
+            if isinstance(value, Integral)
+        }
         self.outputs = {
-            key: as_expression(value, f"the output {key}")
+            key: worked_out(value, f"the output {key}")
             for key, value in declared.items()
             if key not in self.integrals
         }
-        self.metric = None if metric is None else as_expression(metric, "the metric")
+        self.metric = None if metric is None else worked_out(metric, "the metric")
         self.reference = _reference(reference)
-        for what, expression in self.expressions():
-            check_size(expression, what)
 
         functions = set().union(*(equation.atoms(AppliedUndef) for equation in self.equations))
         self.fields: tuple[sp.Expr, ...] = _alphabetical(functions)
         moving = _parameters_of([domain, *self.conditions])
+        self.moving_parameters = _alphabetical(moving)  # those that move a boundary or a place
         self.has_fixed_domain = not moving
         self.parameters: tuple[Parameter, ...] = _alphabetical(
             moving
@@ -91,6 +97,8 @@ class Family:
         )
         validate(self)
         self.benchmark = [self.task(task) for task in benchmark or ()]
+        for doubt in doubts_about(self) if check else ():
+            warnings.warn(f"{name}: {doubt}", stacklevel=2)
 
     def __repr__(self) -> str:
         fields = ", ".join(map(str, self.fields))
@@ -166,17 +174,6 @@ class Family:
         return result
 
 
-def as_column(values: ArrayLike, count: int, what: str) -> Array:
-    """`count` numbers from a scalar or a shape of (count,) or (count, 1), and from no other."""
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be numbers: {error}") from None
-    if array.shape not in ((), (count,), (count, 1)):
-        raise InputError(f"{what} has the shape {array.shape}, and needs ({count},)")
-    return np.full(count, array.ravel())
-
-
 def _items(mapping: Any, what: str) -> list[tuple[Any, Any]]:
     if mapping is None:
         return []
@@ -189,7 +186,7 @@ def _reference(reference: Any) -> dict[str, sp.Expr] | ReferenceSolver | None:
     if reference is None or (callable(reference) and not isinstance(reference, sp.Basic)):
         return reference
     return {
-        getattr(field, "name", field): as_expression(exact, f"the reference for {field}")
+        getattr(field, "name", field): worked_out(exact, f"the reference for {field}")
         for field, exact in _items(reference, "a reference that is not a function")
     }
 

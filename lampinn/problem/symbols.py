@@ -113,14 +113,14 @@ def integral(expression: Any, over: Any = None) -> Integral:
 
 
 def as_expression(value: Any, what: str) -> sp.Expr:
-    """`value` as a scalar expression with its derivatives worked out. Text is never parsed."""
+    """`value` as a scalar expression. Text is never parsed."""
     try:
         expression = sp.sympify(value, strict=True)
     except sp.SympifyError:
         expression = None
     if not isinstance(expression, sp.Expr) or expression.is_Matrix:
         raise InputError(f"{what} must be a SymPy expression or a number, not {value!r}")
-    return expression.doit() if expression.has(sp.Derivative, sp.Sum, sp.Subs) else expression
+    return expression
 
 
 def finite_number(value: Any, what: str) -> float:

@@ -123,6 +123,7 @@ def _check_part(family: "Family", part: Part) -> None:
     strangers = part.free_symbols - {*family.coordinates, *family.parameters}
     if strangers or part.where.has(AppliedUndef):
         raise InputError(f"{part} may depend on the coordinates and parameters only")
+    check_lowerable(part.where, str(part))
 
 
 def _check_fields(family: "Family") -> None:

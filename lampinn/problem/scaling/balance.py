@@ -149,7 +149,7 @@ class Balance:
         return [demand for demand in demands if demand]
 
     def _blend(self, field: int, demands: Sequence[float]) -> float:
-        """A pressure meets the largest demand. Between others, the mean gives a wave's impedance."""
+        """A pressure meets the largest demand. Otherwise the mean gives a wave's impedance."""
         if self._multipliers[field]:
             return max(demands)
         return math.sqrt(min(demands)) * math.sqrt(max(demands))

@@ -1,0 +1,86 @@
+"""Measured values of fields and outputs, as terms of the loss."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from lampinn.errors import InputError
+from lampinn.files.tables import read_columns
+from lampinn.problem.columns import as_column, as_numbers
+from lampinn.problem.family import Family
+from lampinn.problem.terms import Array, Points, Task, Term
+
+Data = Mapping[Any, Any] | str | os.PathLike[str]
+
+MEASURED = sp.Symbol("measured()", real=True)  # no declared name holds brackets
+
+
+def measurement_terms(family: Family, data: Data, task: Task | None) -> dict[Term, Points]:
+    """A term named `measured <name>` for each field or output that has values.
+
+    NaN or an empty cell means "not measured". The points must lie in the task's domain, if a task
+    is given.
+    """
+    quantities = dict(zip(family.field_names, family.fields, strict=True)) | family.outputs
+    columns, place = _columns(family, data, list(quantities))
+    measured = {name: ~np.isnan(columns[name]) for name in quantities if name in columns}
+    if not any(rows.any() for rows in measured.values()):
+        raise InputError(f"the data hold no measured value of {' or '.join(quantities)}")
+    for name, column in columns.items():
+        bad = np.isinf(column) if name in quantities else ~np.isfinite(column)
+        if bad.any():
+            row = int(bad.argmax())
+            raise InputError(f"{place(row)}: {name} must be a finite number, not {column[row]}")
+    xs = np.stack([columns[name] for name in family.coordinate_names], axis=1)
+    if task is not None:
+        outside = ~_is_inside(family, xs, task) & np.any(list(measured.values()), axis=0)
+        if outside.any():
+            row = int(outside.argmax())
+            at = ", ".join(f"{x} = {columns[x][row]:.9g}" for x in family.coordinate_names)
+            raise InputError(
+                f"{place(row)}: {at} lies outside the domain, as do {outside.sum() - 1} more "
+                "points; are they in the family's units?"
+            )
+    return {
+        Term(f"measured {name}", "data", (quantities[name] - MEASURED,)): Points(
+            xs[rows], np.ones(rows.sum()), {MEASURED: columns[name][rows]}
+        )
+        for name, rows in measured.items()
+        if rows.any()
+    }
+
+
+def _columns(
+    family: Family, data: Data, quantities: list[str]
+) -> tuple[dict[str, Array], Callable[[int], str]]:
+    """Columns of one length, and the words for a row's place in the data."""
+    if isinstance(data, str | os.PathLike):
+        table = read_columns(data, family.coordinate_names, quantities)
+        return table.values, lambda row: f"{data}, line {table.lines[row]}"
+    if not hasattr(data, "items"):
+        raise InputError(f"data must be a CSV path or a mapping, not a {type(data).__name__}")
+    given = {getattr(key, "name", key): value for key, value in data.items()}
+    faults = [f"no column {name!r}" for name in family.coordinate_names if name not in given]
+    known = (*family.coordinate_names, *quantities)
+    faults += [f"an unknown column {name!r}" for name in given if name not in known]
+    if faults:
+        raise InputError(
+            f"the data have {' and '.join(faults)}; they need "
+            f"{', '.join(family.coordinate_names)} and any of {', '.join(quantities)}"
+        )
+    arrays = {name: as_numbers(value, f"the data column {name}") for name, value in given.items()}
+    shapes = {array.shape for array in arrays.values()}
+    if len(shapes) == 1:  # such as a meshgrid and the values on it
+        arrays = {name: array.ravel() for name, array in arrays.items()}
+    count = max(len(np.atleast_1d(arrays[name])) for name in family.coordinate_names)
+    columns = {name: as_column(arrays[name], count, f"the data column {name}") for name in arrays}
+    return columns, lambda row: f"row {row} of the data (counting from 0)"
+
+
+def _is_inside(family: Family, xs: Array, task: Task) -> Any:
+    low, high = family.domain.bounds(task)
+    periodic = [x in family.periodic for x in family.coordinates]
+    return family.domain.contains(np.where(periodic, low + (xs - low) % (high - low), xs), task)
