@@ -7,7 +7,12 @@ constexpr int mantissa_bits = single ? 23 : 52;
 // Adding this rounds to a whole number, and leaves that number in the low bits.
 constexpr real rounder = real(1.5) * real(1LL << mantissa_bits);
 
-constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
+constexpr struct InverseFactorials {
+  double of[24] = {1};
+  constexpr InverseFactorials() {
+    for (int n = 1; n < 24; ++n) of[n] = of[n - 1] / n;
+  }
+} inverse_factorial;
 
 // Σ x^k / (first + k * step)! over `count` terms. Two interleaved halves shorten the latency.
 template <int first, int step, int count>
@@ -16,7 +21,7 @@ LP_INLINE vec factorial_series(vec x) {
   vec halves[2] = {};
   LP_UNROLL
   for (int k = count - 1; k >= 0; --k) {
-    const vec term = splat(real(inverse_factorial(first + k * step)));
+    const vec term = splat(real(inverse_factorial.of[first + k * step]));
     halves[k % 2] = k >= count - 2 ? term : halves[k % 2] * square + term;
   }
   return halves[1] * x + halves[0];

@@ -1,5 +1,6 @@
 // Walks a task's tiles. Sizes are run-time values, so one build serves every family and network.
 #include "cpu/engine.h"
+#include "cpu/gram.h"
 #include "cpu/sinks.h"
 
 namespace {
@@ -92,4 +93,4 @@ void run_slice(const Job& job, const TermCode* program, int task, int slice, int
 }  // namespace
 
 extern "C" __attribute__((visibility("default")))
-const EngineOf<real> lampinn_engine = {sizeof(real), scratch_bytes, tile_count, run_slice};
+const EngineOf<real> lampinn_engine = {scratch_bytes, tile_count, run_slice, panel_points, gram_strip};

@@ -4,17 +4,20 @@
 
 constexpr int block_rows = vector_registers / 4;
 
+enum class Product { plain, transposed, accumulated };
+
 // out[row] = bias[row] + Σ_k a(row, k) in[k], for `rows` rows held in registers.
-template <int rows, bool transposed>
+template <int rows, Product kind>
 LP_INLINE void multiply_rows(const real* a, int stride, int depth, const real* bias, const vec* in,
                              vec* out) {
+  constexpr bool transposed = kind == Product::transposed;
   const int64 row_step = transposed ? 1 : stride, depth_step = transposed ? stride : 1;
   vec sums[rows][panel_vectors];
   LP_UNROLL
   for (int row = 0; row < rows; ++row) {
     const vec start = bias ? splat(bias[row]) : vec{};
     LP_UNROLL
-    for (int v = 0; v < panel_vectors; ++v) sums[row][v] = start;
+    for (int v = 0; v < panel_vectors; ++v) sums[row][v] = kind == Product::accumulated ? out[row * panel_vectors + v] : start;
   }
   const vec* const end = in + depth * panel_vectors;
   _Pragma("GCC unroll 2")
@@ -35,22 +38,22 @@ LP_INLINE void multiply_rows(const real* a, int stride, int depth, const real* b
 }
 
 // One panel of out = A in + bias, where A [rows][depth] is `a`, or its transpose.
-template <bool transposed, int block = block_rows>
+template <Product kind, int block = block_rows>
 LP_INLINE void multiply_blocks(const real* a, int stride, int rows, int depth, const real* bias,
                                const vec* in, vec* out) {
   for (; rows >= block; rows -= block) {
-    multiply_rows<block, transposed>(a, stride, depth, bias, in, out);
-    a += transposed ? block : block * stride, out += block * panel_vectors;
+    multiply_rows<block, kind>(a, stride, depth, bias, in, out);
+    a += kind == Product::transposed ? block : int64(block) * stride, out += block * panel_vectors;
     if (bias) bias += block;
   }
   if constexpr (block > 1)
-    multiply_blocks<transposed, block / 2>(a, stride, rows, depth, bias, in, out);
+    multiply_blocks<kind, block / 2>(a, stride, rows, depth, bias, in, out);
 }
 
-template <bool transposed>
+template <Product kind>
 __attribute__((noinline)) void multiply(const real* a, int rows, int depth, const real* bias,
                                         const vec* in, vec* out) {
-  multiply_blocks<transposed>(a, transposed ? rows : depth, rows, depth, bias, in, out);
+  multiply_blocks<kind>(a, kind == Product::transposed ? rows : depth, rows, depth, bias, in, out);
 }
 
 LP_INLINE real sum_lanes(vec values) {

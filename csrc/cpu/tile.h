@@ -176,13 +176,13 @@ class Tile {
     const real *matrix = weights + net.start(layer), *bias = matrix + rows * depth;
     for (int group = 0, panel = 0; group < points.groups; ++group)
       for (int c = 0; c < code.channels; ++c, ++panel)
-        multiply<false>(matrix, rows, depth, c ? nullptr : bias, in[panel], out[panel]);
+        multiply<Product::plain>(matrix, rows, depth, c ? nullptr : bias, in[panel], out[panel]);
   }
 
   void dense_adjoint(int layer, Panels in, Panels out) const {
     const real* matrix = weights + net.start(layer);
     for (int panel = 0; panel < panels(); ++panel)
-      multiply<true>(matrix, net.width, net.fan_out(layer), nullptr, in[panel], out[panel]);
+      multiply<Product::transposed>(matrix, net.width, net.fan_out(layer), nullptr, in[panel], out[panel]);
   }
 
   // Fills the layer's stash.

@@ -20,34 +20,51 @@ const void* load(const std::string& path, const char* symbol) {
   return address;
 }
 
-class Kernel {
- public:
-  Kernel(const std::string& engine_path, const std::string& program_path)
-      : engine(load(engine_path, "lampinn_engine")),
-        program(static_cast<const TermCode*>(load(program_path, "lampinn_program"))) {}
+struct Program {
+  explicit Program(const std::string& path)
+      : terms(static_cast<const TermCode*>(load(path, "lampinn_program"))) {}
+  const TermCode* terms;
+};
 
-  // `job` is the address of a Job whose buffers the caller has checked and keeps alive.
-  void run(std::uintptr_t job, int threads) const {
-    if (*static_cast<const int*>(engine) == sizeof(float)) run_as<float>(job, threads);
-    else run_as<double>(job, threads);
+// Takes addresses of buffers that the caller has checked and keeps alive.
+template <class real>
+class Engine {
+ public:
+  explicit Engine(const std::string& path)
+      : engine(*static_cast<const EngineOf<real>*>(load(path, "lampinn_engine"))) {}
+
+  void run(const Program& program, std::uintptr_t job, int threads) const {
+    Runner<real>(engine, program.terms, *reinterpret_cast<const JobOf<real>*>(job)).run(threads);
+  }
+
+  void gram(std::uintptr_t rows, int64 matrices, int count, int length, std::uintptr_t out,
+            int threads) const {
+    const int strips = (count + engine.strip_width - 1) / engine.strip_width;
+    Pool::run(matrices * strips, threads, [&](int64 item) {
+      const int64 before = item / strips * count;
+      const FlushSubnormals flush;
+      engine.gram_strip(reinterpret_cast<const real*>(rows) + before * length, count, length,
+                        item % strips * engine.strip_width,
+                        thread_memory<Engine>(sizeof(real) * count * engine.strip_width),
+                        reinterpret_cast<real*>(out) + before * count);
+    });
+  }
+
+  static void define(py::module_& module, const char* name) {
+    py::class_<Engine>(module, name)
+        .def(py::init<const std::string&>())
+        .def("run", &Engine::run, py::call_guard<py::gil_scoped_release>())
+        .def("gram", &Engine::gram, py::call_guard<py::gil_scoped_release>());
   }
 
  private:
-  template <class real>
-  void run_as(std::uintptr_t job, int threads) const {
-    Runner<real>(*static_cast<const EngineOf<real>*>(engine), program,
-                 *reinterpret_cast<const JobOf<real>*>(job))
-        .run(threads);
-  }
-
-  const void* engine;
-  const TermCode* program;
+  const EngineOf<real>& engine;
 };
 
 }  // namespace
 
 PYBIND11_MODULE(_runtime, module) {
-  py::class_<Kernel>(module, "Kernel")
-      .def(py::init<const std::string&, const std::string&>())
-      .def("run", &Kernel::run, py::call_guard<py::gil_scoped_release>());
+  py::class_<Program>(module, "Program").def(py::init<const std::string&>());
+  Engine<float>::define(module, "FloatEngine");
+  Engine<double>::define(module, "DoubleEngine");
 }

@@ -93,3 +93,6 @@ class Backend(Protocol):
 
     def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Tensor:
         """Updates the weights and the moments. Returns the losses [tasks, steps, terms]."""
+
+    def gram(self, rows: Tensor) -> Tensor:
+        """rows @ rows.mT, for contiguous rows."""

@@ -1,9 +1,12 @@
 """The matrix of the normal equations."""
 
-import torch
 from torch import Tensor
 
+from lampinn.kernels.backends import Dispatcher
 
-def gram(rows: Tensor) -> Tensor:
-    """rows @ rows.mT for [..., n, m], at about half its cost."""
-    return rows @ rows.mT
+
+def gram(rows: Tensor, backend: str = "auto") -> Tensor:
+    """rows @ rows.mT for [..., n, m], beside `rows`. On a CPU it takes half the products."""
+    dispatcher = Dispatcher(backend, rows.device)
+    there = rows.detach().to(dispatcher.backend.device).contiguous()
+    return dispatcher.run(lambda chosen: chosen.gram(there)).to(rows.device)

@@ -131,3 +131,6 @@ class TorchBackend:
                 weights[:, shape.routing].clamp_(0, 1)
             history.append(losses)
         return torch.stack(history, 1)
+
+    def gram(self, rows: Tensor) -> Tensor:
+        return rows @ rows.mT
