@@ -11,6 +11,7 @@ _EXPORTS = {
     "Ball": "problem.geometry",
     "Box": "problem.geometry",
     "Clusterer": "lam.clusters",
+    "Context": "lam.context",
     "Family": "problem.family",
     "InputError": "errors",
     "LayeredNetwork": "network",

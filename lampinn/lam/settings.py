@@ -43,7 +43,8 @@ class Settings:
     width: int = _number(16, 1, 256, "Neurons in each hidden layer.")
     input_depth: int = _number(1, 1, 8, "Hidden layers in each input network.")
     meta_depth: int = _number(2, 0, 8, "Hidden layers in the meta network.")
-    activation: str = _text("tanh", "The hidden layers' activation.", "tanh", "sin")
+    activation: str = _text("tanh", "The activation; auto tries both.", "tanh", "sin", "auto")
+    frequency: float = _number(0.0, 0, 1000, "The first layer's starting frequency; 0 chooses it.")
     clusters: int = _number(0, 0, 8, "The number of clusters; 0 chooses it.")
     clusterer: str = _text("kmeans", "A plugin's clusterer.")
 
@@ -55,6 +56,8 @@ class Settings:
     affinity_steps: int = _steps(50, "Steps on each design task, to measure its affinity.")
     cluster_steps: int = _steps(200, "Steps on a cluster's task in each round.")
     meta_steps: int = _steps(100, "Steps of the meta network alone in each round.")
+    epochs: int = _number(1, 1, 1000, "Passes over the design in the two-phase training.")
+    budget: int = _steps(12_000, "Gradient evaluations for each method's training in a comparison.")
     transfer_steps: int = _steps(1000, "Adam steps on a new task.")
     rate: float = _rate(2e-3, "Adam's rate in training.")
     meta_rate: float = _rate(5e-5, "Adam's rate while the meta network trains alone.")
@@ -69,7 +72,7 @@ class Settings:
 # How each preset differs from the values above.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "paper": {"precision": "float32", "width": 32},
+    "paper": {"precision": "float32", "width": 32, "activation": "auto"},
 }
 
 

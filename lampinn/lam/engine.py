@@ -1,0 +1,144 @@
+"""Losses, gradients and Adam on flat weights, batched over a family's tasks and counted."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lampinn.kernels.binding import Bound
+from lampinn.kernels.kernel import Kernel
+from lampinn.lam.progress import Advance
+from lampinn.lam.settings import Settings
+from lampinn.network import Shape
+from lampinn.problem.family import Family
+from lampinn.problem.measurements import Data, measurement_terms
+from lampinn.problem.sampling import sample
+from lampinn.problem.scaling import family_scales, reframed, sized
+from lampinn.problem.terms import Array, Points, Scales, Task, Term
+
+WARM_UP_STEPS = 10
+FORWARD_COST = 1 / 3  # of a gradient evaluation: the backward pass makes two products for each
+_WORK_PER_CALL = 1e10  # weights × points × steps; between calls, Ctrl-C and progress get through
+_REMEMBERED_POINTS = 2_000_000  # over all the bound tasks that are kept
+
+Counts = Sequence[int] | None  # interior points for each task; by default, the settings'
+
+
+def schedule(steps: int) -> Array:
+    """The factor on Adam's rates at each step: a short warm-up, then a straight line to zero."""
+    step = np.arange(steps)
+    return np.minimum(1, (step + 1) / min(WARM_UP_STEPS, 1 + steps // 4)) * (1 - step / steps)
+
+
+class Engine:
+    """Weights are [T, shape.size], one row for each of T tasks. `draw` numbers the point sets."""
+
+    def __init__(
+        self,
+        family: Family,
+        settings: Settings,
+        scales: Scales | None = None,
+        data: Data | None = None,
+    ) -> None:
+        self.family, self.settings = family, settings
+        self.scales = scales or family_scales(family)
+        self.dtype: torch.dtype = getattr(torch, settings.precision)
+        self.spent = 0.0  # in gradient evaluations: one task, on the settings' points
+        self.advance: Advance = lambda steps: None  # told of each step that a task takes
+        self._data = data
+        remembered = 1 + _REMEMBERED_POINTS // (settings.interior + 1000)
+        self._shared_points = lru_cache(remembered)(self._sample_centre)
+        self._bound = lru_cache(remembered)(self._bind)
+        self._terms = tuple(self._points(family.centre, 0, settings.interior))
+        self._kernel = lru_cache(self._new_kernel)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._kernel(self.dtype)
+
+    def bounds(
+        self,
+        tasks: Sequence[Task],
+        draw: int = 0,
+        interior: Counts = None,
+        dtype: torch.dtype | None = None,
+    ) -> list[Bound]:
+        counts = interior or [self.settings.interior] * len(tasks)
+        return [
+            self._bound(tuple(task.items()), draw, count, dtype or self.dtype)
+            for task, count in zip(tasks, counts, strict=True)
+        ]
+
+    def values(self, shape: Shape, weights: Tensor, tasks: Sequence[Task], draw: int = 0) -> Tensor:
+        """The losses [T] alone."""
+        self.spent += FORWARD_COST * len(tasks)
+        return self.kernel.losses(shape, weights, self.bounds(tasks, draw)).sum(-1)
+
+    def gradients(
+        self, shape: Shape, weights: Tensor, tasks: Sequence[Task], draw: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The losses [T] and their gradients [T, size], in the weights' own precision."""
+        self.spent += len(tasks)
+        bounds = self.bounds(tasks, draw, dtype=weights.dtype)
+        losses, gradients = self._kernel(weights.dtype).gradient(shape, weights, bounds)
+        return losses.sum(-1), gradients
+
+    def adam(
+        self,
+        shape: Shape,
+        weights: Tensor,
+        tasks: Sequence[Task],
+        rates: float | Sequence[float],
+        steps: int,
+        *,
+        draw: int = 0,
+        tied: bool = False,
+    ) -> Array:
+        """Trains the weights in place, natively, and returns the loss [T, steps] before each step.
+
+        `rates` is one number, or one for each layer and the routing, where 0 freezes. If `tied`,
+        every row follows the sum of the tasks' gradients.
+        """
+        if isinstance(rates, int | float):
+            rates = [rates] * len(shape.group_sizes)
+        bounds, factors, state = self.bounds(tasks, draw), schedule(steps), None
+        chunk = max(1, int(_WORK_PER_CALL / (weights.numel() * self.settings.interior)))
+        history = np.empty((len(tasks), steps))
+        for start in range(0, steps, chunk):
+            part = factors[start : start + chunk].tolist()
+            losses, state = self.kernel.adam(shape, weights, bounds, rates, part, state, tied)
+            history[:, start : start + chunk] = losses.numpy(force=True)
+            self.advance(losses.numel())
+        self.spent += history.size
+        return history
+
+    def _new_kernel(self, dtype: torch.dtype) -> Kernel:
+        return Kernel(self.family, self._terms, dtype, self.settings.backend)
+
+    def _sample(self, task: Task, draw: int, interior: int) -> dict[Term, Points]:
+        seed = int(np.random.SeedSequence([self.settings.seed, draw]).generate_state(1)[0])
+        return sample(self.family, task, interior, self.settings.boundary, seed)
+
+    def _sample_centre(self, draw: int, interior: int) -> dict[Term, Points]:
+        return self._sample(self.family.centre, draw, interior)
+
+    def _points(self, task: Task, draw: int, interior: int) -> dict[Term, Points]:
+        if self.family.has_fixed_domain:
+            points = self._shared_points(draw, interior)
+        else:
+            points = self._sample(task, draw, interior)
+        if self._data is None:
+            return points
+        return points | measurement_terms(self.family, self._data, task)
+
+    def _bind(
+        self, values: tuple[tuple[str, float], ...], draw: int, interior: int, dtype: torch.dtype
+    ) -> Bound:
+        """The fields keep the family's scale, and each residual is divided by this task's size."""
+        family, task = self.family, dict(values)
+        points = self._points(task, draw, interior)
+        scales = sized(reframed(self.scales, family, task), family, task, points)
+        weights = dict.fromkeys(("condition", "data"), self.settings.condition_weight)
+        return self._kernel(dtype).bind(task, points, scales, weights)

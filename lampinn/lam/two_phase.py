@@ -1,0 +1,48 @@
+"""The paper's two phases: each cluster trains its input network, then all train the meta network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lampinn.lam.clusters import Clusters
+from lampinn.lam.context import Context
+from lampinn.lam.settings import Settings
+from lampinn.network import Shape
+from lampinn.problem.terms import Array, Task
+
+MAIN_ROUTE, SIDE_ROUTE = 1.0, 0.1
+
+
+def plan_rounds(embedding: Array, clusters: Clusters, reference: int) -> list[list[int]]:
+    """Each round's task for each cluster: nearest to the reference first, small clusters again."""
+    order = np.argsort(np.linalg.norm(embedding - embedding[reference], axis=1), kind="stable")
+    queues = [order[clusters.labels[order] == label] for label in range(clusters.count)]
+    rounds = range(max(map(len, queues)))
+    return [[int(queue[turn % len(queue)]) for queue in queues] for turn in rounds]
+
+
+def train_round(
+    context: Context, settings: Settings, shape: Shape, weights: Tensor, tasks: Sequence[Task]
+) -> tuple[Tensor, Array, Array]:
+    """The weights after one round on a task from each cluster, and each phase's losses.
+
+    A phase that diverges is undone, so that one singular task cannot spoil the family.
+    """
+    routes = SIDE_ROUTE + (MAIN_ROUTE - SIDE_ROUTE) * torch.eye(len(tasks)).to(weights)
+
+    def phase(members: list[int], branches: list[int], rate: float, steps: int) -> Array:
+        nonlocal weights
+        rows = weights.repeat(len(members), 1)
+        rows[:, shape.routing] = routes[members]
+        rates = [rate * trains for trains in shape.select(branches, routing=False)]
+        history = context.adam(shape, rows, [tasks[j] for j in members], rates, steps, tied=True)
+        if np.isfinite(history).all() and rows.isfinite().all():
+            weights = rows[0]
+        return history.sum(axis=0)
+
+    everyone = list(range(len(tasks)))
+    first = [phase([j], [j + 1], settings.rate, settings.cluster_steps) for j in everyone]
+    second = phase(everyone, [], settings.meta_rate, settings.meta_steps)
+    return weights, np.concatenate(first), second
