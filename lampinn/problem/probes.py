@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from operator import mul
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from lampinn.problem.terms import Array, Points, Task, Term
 if TYPE_CHECKING:
     from lampinn.problem.family import Family
 
-_COUNTS = {"equation": 512, "condition": 128}
+_COUNTS = (2, 256, 512, 2048, 4096)  # by the dimension of the set: enough to find a narrow peak
 _STEP = 1e-6  # of a finite difference, as a share of the domain's half-width
 
 
 def probe_points(family: "Family", term: Term, task: Task) -> Points:
-    return sample_term(family, term, task, _COUNTS[term.kind], np.random.default_rng(0))
+    dimension = len(family.coordinates) - (term.where is not None)
+    return sample_term(family, term, task, _COUNTS[dimension], np.random.default_rng(0))
 
 
 class Probe:
@@ -68,6 +70,11 @@ class Gauge:
     def slopes(self, jets: Sequence[Any]) -> list[Any]:
         return self._probe.slopes(*self._probe.columns, *self._rest, *jets)
 
+    def prescribed_range(self) -> tuple[float, float]:
+        """The least and the greatest value that a Dirichlet condition sets."""
+        at_zero = self._probe.residual(*self._probe.columns, *self._rest, _ZERO)[0]
+        return extremes(-at_zero / self.slopes([_ZERO])[0])
+
     def wavenumbers(self, offset: Sequence[float], half_width: Sequence[float]) -> list[float]:
         """How fast the load varies along each coordinate."""
         if not self._probe.varies:
@@ -99,6 +106,12 @@ class Gauge:
         for field, slope, gain in zip(form.fields, slopes, gains, strict=True):
             result[field] += slope * gain
         return result
+
+    def size(
+        self, offset: Sequence[float], amplitude: Sequence[float], wavenumbers: Sequence[float]
+    ) -> float:
+        """The sum of the magnitudes of the fields' parts of the residual."""
+        return sum(map(mul, self.stiffness(offset, amplitude, wavenumbers), amplitude))
 
     def _constant_jets(self, offset: Sequence[Any]) -> list[Any]:
         jets = zip(self.form.fields, self.form.orders, strict=True)

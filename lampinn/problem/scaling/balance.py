@@ -38,19 +38,20 @@ class Balance:
         multipliers: Sequence[bool],
         half_width: Sequence[float],
         waves: Sequence[float],
+        fallback: Sequence[float] | None,
     ) -> None:
         count = len(multipliers)
         self._multipliers = multipliers
         self._lowest = [LOWEST_MODE / width for width in half_width]
         self._wavenumbers = [wave / width for wave, width in zip(waves, half_width, strict=True)]
         self.offset, self.amplitude = [0.0] * count, [0.0] * count
-        self.guessed = False  # nothing drives some field, so that its amplitude is arbitrary
-        self._rows = [row for row in rows if row.is_equation or not row.gauge.form.fixes_value]
+        self.guessed = False  # nothing drives some field, which takes its `fallback` amplitude
+        self.rows = [row for row in rows if row.is_equation or not row.gauge.form.fixes_value]
         self._set_offsets([row.gauge for row in rows if not row.is_equation])
-        for row in self._rows:
+        for row in self.rows:
             self._measure_load(row, half_width)
         self._bear_own_loads()
-        self._pass_on()
+        self._pass_on(fallback)
         self._bear_shared_loads()
 
     def to_bear(self, row: Row, field: int) -> float:
@@ -63,12 +64,12 @@ class Balance:
         return self._amplitude_for(row, field, row.peak, row.wavenumbers)
 
     def _set_offsets(self, conditions: list[Gauge]) -> None:
-        ranges = prescribed_ranges(conditions, len(self.offset))
+        ranges = prescribed_ranges(conditions)
         for field, (low, high) in ranges.items():
             self.offset[field], self.amplitude[field] = (low + high) / 2, (high - low) / 2
         for field in range(len(self.offset)):
             if field not in ranges:
-                gauges = [row.gauge for row in self._rows if field in row.leading]
+                gauges = [row.gauge for row in self.rows if field in row.leading]
                 self.offset[field] = resting_level(field, gauges, self.offset, self._lowest)
 
     def _measure_load(self, row: Row, half_width: Sequence[float]) -> None:
@@ -81,55 +82,63 @@ class Balance:
             row.mean = abs(float(load.mean())) if is_one_sided(load) else 0.0
 
     def _bear_own_loads(self) -> None:
-        for row in self._rows:
-            if len(row.leading) == 1:
-                self._raise(row.leading[0], self.to_bear(row, row.leading[0]))
+        # A load that another field's known variation can cancel is left to `_pass_on`.
+        alone = [row for row in self.rows if row.peak and len(row.leading) == 1]
+        for row in [row for row in alone if row.peak > 2 * self._drive(row, row.leading[0])]:
+            self._raise(row.leading[0], self.to_bear(row, row.leading[0]))
         for field, offset in enumerate(self.offset):
             if self.amplitude[field] < _ROUND_OFF * abs(offset):
                 self.amplitude[field] = 0.0
 
-    def _pass_on(self) -> None:
+    def _pass_on(self, fallback: Sequence[float] | None) -> None:
         """Reach the fields that nothing drives directly, then let the fields settle together."""
-        bounded = set()
-        while not all(self.amplitude):
-            found, shared = self._next_amplitudes()
+        bounded: list[int] = []
+        while unknown := [field for field, value in enumerate(self.amplitude) if not value]:
+            found, are_bounds = self._next_amplitudes(unknown)
+            if not found:
+                self.guessed, field = True, unknown[0]
+                found = {field: fallback[field] if fallback else abs(self.offset[field]) or 1.0}
             for field, amplitude in found.items():
                 self.amplitude[field] = amplitude
-            bounded |= set(found) if shared else set()
-        if len(self.amplitude) == 1:
-            return
-        for field in range(len(self.amplitude)):
-            rows = [row for row in self._rows if row.is_equation and field in row.leading]
-            demands = self._demands(rows, field)
-            if demands and field in bounded:
-                blend = self._blend(field, demands)
-                self.amplitude[field] = min(self.amplitude[field], blend)
-            if demands:
+            bounded += found if are_bounds else ()
+        for field in bounded:
+            if demands := self._demands(self._equations_led_by(field), field):
+                self.amplitude[field] = min(self.amplitude[field], self._blend(field, demands))
+        for field in range(len(self.amplitude)) if len(self.amplitude) > 1 else ():
+            if demands := self._demands(self._equations_led_by(field), field):
                 least = max(demands) if self._multipliers[field] else min(demands)
                 if least > self.amplitude[field]:
                     self._raise(field, self._tempered(field, least))
 
-    def _next_amplitudes(self) -> tuple[dict[int, float], bool]:
-        """Amplitudes from the rows with the fewest unknown fields, and whether they had several.
+    def _next_amplitudes(self, unknown: list[int]) -> tuple[dict[int, float], bool]:
+        """Amplitudes from the most telling rows, and whether they are only upper bounds.
 
-        Fields that share a row each get all of it, which is an upper bound.
+        They are where several unknown fields share a row, or a pressure can take up its load.
         """
-        unknown = [field for field, amplitude in enumerate(self.amplitude) if not amplitude]
-        active = [row for row in self._rows if row.is_equation or row.peak]
-        for sharing in range(1, len(unknown) + 1):
-            rows = [row for row in active if len(set(row.leading) & set(unknown)) == sharing]
+        groups: dict[tuple[bool, int], list[Row]] = {}
+        for row in self.rows:
+            sharing = [field for field in row.leading if field in unknown]
+            if sharing and (row.is_equation or row.peak):
+                relieved = any(self._multipliers[f] for f in row.leading if f not in sharing)
+                groups.setdefault((relieved, len(sharing)), []).append(row)
+        for (relieved, count), rows in sorted(groups.items()):
             demands = {f: self._demands([r for r in rows if f in r.leading], f) for f in unknown}
-            if any(demands.values()):
-                found = {f: self._tempered(f, self._blend(f, d)) for f, d in demands.items() if d}
-                return found, sharing > 1
+            found = {f: self._tempered(f, self._blend(f, d)) for f, d in demands.items() if d}
+            if found:
+                return found, relieved or count > 1
         for field in unknown:
-            if others := self._demands(self._rows, field):
+            if others := self._demands(self.rows, field):
                 return {field: min(others)}, False
-        self.guessed = True
-        return {unknown[0]: abs(self.offset[unknown[0]]) or 1.0}, False
+        return {}, False
+
+    def _equations_led_by(self, field: int) -> list[Row]:
+        """Without those in which a pressure can answer for the field, if that leaves any."""
+        rows = [row for row in self.rows if row.is_equation and field in row.leading]
+        firm = [r for r in rows if not any(self._multipliers[f] for f in r.leading if f != field)]
+        return firm or rows
 
     def _bear_shared_loads(self) -> None:
-        for row in self._rows:
+        for row in self.rows:
             if row.peak and len(row.leading) > 1:
                 needs = (self.to_bear(row, f) / self.amplitude[f] for f in row.leading)
                 shortfall = min(filter(None, needs), default=0.0)
@@ -139,14 +148,17 @@ class Balance:
     def _demands(self, rows: Sequence[Row], field: int) -> list[float]:
         """The amplitudes at which the field balances the rest of each row that asks for one."""
         demands = []
-        others = [0.0 if f == field else amplitude for f, amplitude in enumerate(self.amplitude)]
         for row in rows:
             if field in row.gauge.form.fields:
-                stiffness = row.gauge.stiffness(self.offset, others, self._wavenumbers)
-                drive = sum(map(float.__mul__, stiffness, others))
+                drive = self._drive(row, field)
                 coupled = self._amplitude_for(row, field, drive, self._wavenumbers)
                 demands.append(max(coupled, self.to_bear(row, field)))
         return [demand for demand in demands if demand]
+
+    def _drive(self, row: Row, field: int) -> float:
+        """The size of the other fields' parts of the row."""
+        others = [0.0 if f == field else amplitude for f, amplitude in enumerate(self.amplitude)]
+        return row.gauge.size(self.offset, others, self._wavenumbers) if any(others) else 0.0
 
     def _blend(self, field: int, demands: Sequence[float]) -> float:
         """A pressure meets the largest demand. Otherwise the mean gives a wave's impedance."""
@@ -156,7 +168,7 @@ class Balance:
 
     def _tempered(self, field: int, amplitude: float) -> float:
         """Lowered where the field acts back strongly on equations that others lead."""
-        rows = [row for row in self._rows if row.is_equation and field not in row.leading]
+        rows = [row for row in self.rows if row.is_equation and field not in row.leading]
         feedback = min([amplitude, *self._demands(rows, field)])
         return math.sqrt(amplitude) * math.sqrt(feedback)
 

@@ -4,20 +4,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lampinn.problem.probes import Gauge, extremes, mean_size
+from lampinn.problem.probes import Gauge, mean_size
 from lampinn.problem.terms import Array
 
 _MAGNITUDES = np.concatenate([[0], np.logspace(-30, 30, 31)])
 
 
-def prescribed_ranges(conditions: Sequence[Gauge], count: int) -> dict[int, tuple[float, float]]:
+def prescribed_ranges(conditions: Sequence[Gauge]) -> dict[int, tuple[float, float]]:
     """By field, the least and greatest of its initial and boundary values."""
     ranges: dict[int, tuple[float, float]] = {}
-    zero = [0.0] * count
     for gauge in conditions:
         if gauge.form.fixes_value:
             (field,) = gauge.form.fields
-            low, high = extremes(-gauge.load(zero) / gauge.slopes([0.0])[0])
+            low, high = gauge.prescribed_range()
             known = ranges.get(field, (low, high))
             ranges[field] = min(low, known[0]), max(high, known[1])
     return ranges
