@@ -1,0 +1,52 @@
+import ctypes
+import os
+import platform
+
+import pytest
+import torch
+
+from ratios import Results
+
+# JAX would otherwise take most of the GPU's memory from torch when it starts.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+RESULTS = pytest.StashKey[Results]()
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("lampinn")
+    group.addoption("--device", choices=("cpu", "cuda"), default="cpu")
+    group.addoption("--family", help="time this installed family's kernels")
+    group.addoption("--grid", action="store_true", help="widths, points, orders and precisions")
+    group.addoption("--layouts", help="for the peers, as in plain,stacked+batched+transposed")
+
+
+def pytest_configure(config):
+    config.stash[RESULTS] = Results()
+    # JAX uses every core that the process may, so torch and lampinn do too; taskset sets fewer.
+    cores = os.sched_getaffinity(0) if platform.system() == "Linux" else range(os.cpu_count())
+    torch.set_num_threads(len(cores))
+    if platform.libc_ver()[0] == "glibc":
+        # Keeping freed memory spares the peers the page faults of their large temporaries.
+        libc = ctypes.CDLL(None)
+        for option, value in (M_MMAP_MAX, 0), (M_ARENA_MAX, 1), (M_TRIM_THRESHOLD, 2**31 - 1):
+            libc.mallopt(option, value)
+
+
+@pytest.fixture(scope="session")
+def device(pytestconfig):
+    return pytestconfig.getoption("device")
+
+
+@pytest.fixture(scope="session")
+def results(pytestconfig):
+    """What the closing table is made from."""
+    return pytestconfig.stash[RESULTS]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter, config):
+    if lines := config.stash[RESULTS].report():
+        terminalreporter.section("lampinn beside its peers")
+        terminalreporter.write_line("\n".join(lines))

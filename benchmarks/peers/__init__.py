@@ -1,0 +1,1 @@
+"""What an expert would write by hand in place of lampinn's kernels."""

@@ -1,0 +1,112 @@
+"""Each operation by each contender: checked against float64 autograd, then timed."""
+
+from functools import lru_cache
+from time import perf_counter
+
+import numpy as np
+import pytest
+import torch
+
+import workloads
+from contenders import contender, oracle
+from peers.channels import channels_of
+from ratios import AUTOGRAD, COMPILED, FUSED, ONE_THREAD
+
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 3e-2}
+LAYOUTS = {
+    "cpu": {"torch.compile": ["stacked+batched"], "jax": ["plain"]},
+    "cuda": dict.fromkeys(COMPILED, ("stacked+batched", "stacked")),
+}
+
+
+def pytest_generate_tests(metafunc):
+    option = metafunc.config.getoption
+    device, family = option("device"), option("family")
+    if option("grid"):
+        cases = workloads.grid_cases()
+    elif device == "cuda":
+        cases = workloads.gpu_cases(family or "elasticity")
+    else:
+        cases = workloads.family_cases(family) if family else workloads.standard_cases()
+    peers = [
+        f"{peer}/{layout}"
+        for peer, layouts in LAYOUTS[device].items()
+        for layout in (option("layouts").split(",") if option("layouts") else layouts)
+    ]
+
+    def names(size, operation):
+        if device == "cuda":
+            return [FUSED, *peers, *(f"{p}/tf32" for p in peers if size.precision == "float32")]
+        return [
+            FUSED,
+            *([ONE_THREAD] if operation in ("gradient", "normal_equations") else []),
+            *peers,
+            *([] if option("grid") else [AUTOGRAD]),
+        ]
+
+    runs = [(*case, name) for case in cases for name in names(*case)]
+    metafunc.parametrize(("size", "operation", "name"), runs, ids=str)
+
+
+@pytest.fixture(autouse=True)
+def restored_settings():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+    torch.set_float32_matmul_precision("highest")
+
+
+@lru_cache(maxsize=1)
+def expected(workload, operation):
+    autograd = oracle(workload)
+    return autograd.arrays(operation, getattr(autograd, operation)()())
+
+
+def synchronised(call):
+    def waiting():
+        result = call()
+        torch.cuda.synchronize()
+        return result
+
+    return waiting
+
+
+def product_operations(workload):
+    """Those of a gradient's matrix products, on the fewest channels, first layers left out."""
+    layers, size = workload.shape.layers, workload.size
+    firsts = {layer.branch: layer for layer in reversed(layers) if layer.branch is not None}
+    products = sum(layer.fan_in * layer.fan_out for layer in layers if layer not in firsts.values())
+    rows = sum(
+        len(channels_of(term, workload.family)) * len(points)
+        for term, points in workload.points[0].items()
+    )
+    return 3 * 2 * products * rows * size.tasks
+
+
+@pytest.mark.benchmark(min_rounds=3, max_time=0.5)
+def test_speed(benchmark, results, device, size, operation, name):
+    workload = workloads.workload(size, device)
+    truth = expected(workload, operation)
+    if name == ONE_THREAD:
+        torch.set_num_threads(1)
+
+    started = perf_counter()
+    entrant = contender(name, workload)
+    call = getattr(entrant, operation)()
+    call = synchronised(call) if device == "cuda" else call
+    result = call()
+    first_call = perf_counter() - started
+
+    tolerance = TOLERANCES["tf32" if name.endswith("/tf32") else size.precision]
+    for ours, true in zip(entrant.arrays(operation, result), truth, strict=True):
+        assert np.isfinite(ours).all()
+        assert np.linalg.norm(ours.reshape(true.shape) - true) <= tolerance * np.linalg.norm(true)
+
+    benchmark.group = f"{size} {operation}"
+    benchmark.extra_info["first_call"] = first_call
+    benchmark(call)
+    if benchmark.enabled:
+        steps = workload.steps if operation == "training" else 1
+        results.add(size, operation, name, benchmark.stats["median"] / steps, first_call)
+        if operation in ("gradient", "training"):
+            results.operations[size, operation] = product_operations(workload)
