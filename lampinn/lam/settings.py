@@ -43,7 +43,7 @@ class Settings:
     width: int = _number(16, 1, 256, "Neurons in each hidden layer.")
     input_depth: int = _number(1, 1, 8, "Hidden layers in each input network.")
     meta_depth: int = _number(2, 0, 8, "Hidden layers in the meta network.")
-    activation: str = _text("tanh", "The activation; auto tries both.", "tanh", "sin", "auto")
+    activation: str = _text("auto", "The activation; auto tries both.", "tanh", "sin", "auto")
     frequency: float = _number(0.0, 0, 1000, "The first layer's starting frequency; 0 chooses it.")
     clusters: int = _number(0, 0, 8, "The number of clusters; 0 chooses it.")
     clusterer: str = _text("kmeans", "A plugin's clusterer.")

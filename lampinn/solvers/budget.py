@@ -1,0 +1,31 @@
+"""How much a solve may still do. It counts steps and arithmetic, never time, so that it repeats."""
+
+import math
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Budget:
+    steps: float = math.inf
+    work: float = math.inf  # in operations; one core does some 3e10 a second
+    parent: "Budget | None" = None
+    losses: list[float] = field(default_factory=list)  # after each step
+
+    @property
+    def spent(self) -> bool:
+        return self.steps < 1 or self.work <= 0
+
+    def share(self, fraction: float) -> "Budget":
+        """A part of what is left, whose spending counts here too."""
+        steps = min(self.steps, max(1, self.steps * fraction))
+        return Budget(steps, self.work * fraction, self)
+
+    def at_most(self, steps: int) -> "Budget":
+        return Budget(min(steps, self.steps), self.work, self)
+
+    def spend(self, columns: int, rows: int, loss: float) -> None:
+        self.steps -= 1
+        self.work -= rows * columns * (columns + 400)
+        self.losses.append(loss)
+        if self.parent:
+            self.parent.spend(columns, rows, loss)

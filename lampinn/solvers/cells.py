@@ -1,0 +1,102 @@
+"""Interior points that follow a solution: one in each cell of a grid that is split where needed.
+
+A cell is halved along one axis at a time, so a thin front costs few points, and its volume is
+its point's exact quadrature weight. Everything here is in scaled coordinates, from -1 to 1.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lampinn.problem.terms import Array
+
+_UNIFORM_SHARE = 0.35
+_ROUNDS = 8
+_MOST_CELLS = 400_000  # of the first grid, which a thin domain mostly leaves empty
+_BENDING = 0.4  # how much the fields' curvature counts, beside the residual
+
+
+class Cells(NamedTuple):
+    centres: Array  # [N, D]
+    halves: Array  # [N, D]: half the lengths of the sides
+    points: Array  # [N, D]
+
+    @property
+    def volumes(self) -> Array:
+        return self.halves.prod(axis=1)
+
+    def at(self, rows: np.ndarray) -> "Cells":
+        return Cells(*(part[rows] for part in self))
+
+
+Inside = Callable[[Array], np.ndarray]
+
+
+def even_cells(count: float, axes: int, inside: Inside, rng: np.random.Generator) -> Cells:
+    """About `count` equal cells whose points lie inside."""
+    total = count
+    while True:
+        sides = np.full(axes, int(total ** (1 / axes)))
+        for axis in range(axes):
+            sides[axis] += sides.prod() < total
+        centres = (2 * np.indices(sides).reshape(axes, -1).T + 1) / sides - 1
+        halves = np.broadcast_to(1 / sides, centres.shape)
+        cells = Cells(centres, halves, centres + halves * rng.uniform(-1, 1, centres.shape))
+        cells = cells.at(inside(cells.points))
+        found = len(cells.points)
+        if found > 0.85 * count or total >= _MOST_CELLS:
+            return cells
+        total = min(total * count / (found + 1), _MOST_CELLS)
+
+
+def adapted_cells(
+    count: int,
+    axes: int,
+    inside: Inside,
+    fields: Callable[[Array], Array],
+    misfit: Callable[[Array], Array],
+    rng: np.random.Generator,
+) -> Cells:
+    """About `count` cells, smallest where `fields` [F, N] bend or the `misfit` [N] is large."""
+    cells = even_cells(math.ceil(_UNIFORM_SHARE * count), axes, inside, rng)
+    bends, misfits = _bends(cells, fields), misfit(cells.points)
+    for rounds_left in range(_ROUNDS, 0, -1):
+        volumes = cells.volumes
+        need = _shares(misfits * volumes) + _BENDING * _shares(bends.sum(1) * np.sqrt(volumes))
+        order = np.argsort(-need, kind="stable")
+        chosen, kept = np.split(order, [max(1, (count - len(order)) // rounds_left)])
+        halves = _halved(cells.at(chosen), bends[chosen].argmax(axis=1), rng)
+        halves = halves.at(inside(halves.points))
+        cells = Cells(*map(np.concatenate, zip(cells.at(kept), halves, strict=True)))
+        bends = np.concatenate([bends[kept], _bends(halves, fields)])
+        misfits = np.concatenate([misfits[kept], misfit(halves.points)])
+    return cells
+
+
+def _bends(cells: Cells, fields: Callable[[Array], Array]) -> Array:
+    """[N, D]: differences across each cell, which see a front however thin it is."""
+    count, axes = cells.centres.shape
+    offsets = np.concatenate([np.zeros((1, axes)), np.eye(axes), -np.eye(axes)])
+    stencil = cells.centres + offsets[:, None] * cells.halves
+    values = fields(stencil.reshape(-1, axes)).reshape(-1, len(offsets), count)
+    middle, ahead, behind = np.split(values, [1, 1 + axes], axis=1)
+    bends = np.abs(ahead + behind - 2 * middle) + 0.02 * np.abs(ahead - behind)
+    # A little of every side's length, so that a field which is straight along it still splits it.
+    return np.nan_to_num(bends.max(axis=0).T, posinf=0) + cells.halves**2
+
+
+def _halved(cells: Cells, axes: np.ndarray, rng: np.random.Generator) -> Cells:
+    """Two cells for each: the half that holds its point, and the other with a new point."""
+    cut = np.eye(cells.centres.shape[1])[axes]
+    halves = cells.halves * (1 - cut / 2)
+    towards = np.copysign(cut * halves, cells.points - cells.centres)
+    near, far = cells.centres + towards, cells.centres - towards
+    points = np.concatenate([cells.points, far + halves * rng.uniform(-1, 1, far.shape)])
+    return Cells(np.concatenate([near, far]), np.tile(halves, (2, 1)), points)
+
+
+def _shares(values: Array) -> Array:
+    values = np.nan_to_num(values, posinf=0)
+    return values / (values.sum() or 1)

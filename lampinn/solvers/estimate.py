@@ -1,0 +1,147 @@
+"""The error of a solution, from the equations linearised about it. No reference is involved.
+
+The correction that they call for is sought on fresh points, and in more functions than the
+solution is made of. The residual that even it leaves is taken to cause error in proportion.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lampinn.problem.terms import Array
+from lampinn.solvers.marquardt import NormalEquations
+from lampinn.solvers.spaces import Features, Tangent, jets_of, residuals_of
+from lampinn.solvers.subproblem import Subproblem
+from lampinn.solvers.surgery import variations
+from lampinn.solvers.windows import Networks, Window
+
+_DAMPING = 1e-13
+_EXTRA_FEATURES = 128
+_DENSITY = 1.3
+# A field is taken for a constant when its variation is of the size of its error, and this small
+# beside its scale.
+_FLAT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Each field's RMS error, mean and RMS deviation over some time, in the user's units."""
+
+    error: Array  # [..., F]
+    mean: Array
+    deviation: Array
+    amplitude: Array
+    duration: float
+
+    def __add__(self, later: "Spread") -> "Spread":
+        duration = self.duration + later.duration
+        a, b = self.duration / duration, later.duration / duration
+        within = a * self.deviation**2 + b * later.deviation**2
+        return Spread(
+            np.sqrt(a * self.error**2 + b * later.error**2),
+            a * self.mean + b * later.mean,
+            np.sqrt(within + a * b * (self.mean - later.mean) ** 2),
+            np.maximum(self.amplitude, later.amplitude),
+            duration,
+        )
+
+    @property
+    def relative(self) -> Array:
+        """[...]: the worst field's relative L2 error."""
+        flat = self.deviation <= np.minimum(4 * self.error, _FLAT * self.amplitude)
+        flat |= self.deviation <= 1e-9 * self.amplitude
+        error = np.where(flat, np.maximum(self.error, self.deviation), self.error)
+        relative = error / np.where(flat, self.amplitude, self.deviation)
+        return np.nan_to_num(relative, nan=math.inf, posinf=math.inf).max(axis=-1)
+
+
+class Linearisation:
+    """The equations linearised about `solution`, in its tangent space and further features."""
+
+    def __init__(
+        self, sub: Subproblem, solution: Sequence[Networks], guide: Networks, adapt: bool = True
+    ) -> None:
+        """`guide` is one network that resembles the solution, or is the solution."""
+        self._sub, self._solution = sub, solution
+        composed = solution[0] is not guide
+        extra = variations(guide, _EXTRA_FEATURES // guide.shape.width + 1, sub.rng)
+        pool = [*solution, extra] if composed else [extra]
+        features = sum(shape.width * len(weights) for shape, weights in pool)
+        unknowns = guide.shape.size + features * guide.shape.outputs
+        collocation = sub.collocation(unknowns, guide if adapt else None, _DENSITY)
+        self.bound = bound = collocation.bound
+        self.volumes = collocation.volumes
+        self._spaces = Features(sub, pool, bound), Tangent(sub, guide, bound)
+        self.jets = jets_of(sub, solution, bound)
+        by_features = self._spaces[0].jacobian(bound, self.jets)
+        by_weights = self._spaces[1].jacobian(bound, solution if composed else ())
+        self._equations = NormalEquations(torch.cat([by_features, by_weights]), equalise=1)
+        self._equations.damp(_DAMPING)
+        # Noise in measurements is a residual that no solution removes.
+        data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
+        self._physics = slice(min(data, default=bound.rows))
+
+    def correct(self, residuals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For residuals [T, rows]: the corrections' coefficients and RMS sizes [T, F], and how
+        many times greater [T] the whole residual is than the part that they remove."""
+        coefficients = self._equations.step(residuals)
+        parts = zip(self._spaces, self._split(coefficients), strict=True)
+        values = sum(space.values(part) for space, part in parts)
+        removed = (coefficients @ self._equations.jacobian).norm(dim=-1)
+        whole = residuals[:, self._physics].norm(dim=-1)
+        shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
+        return coefficients, (values**2 @ self.volumes).sqrt(), shortfall
+
+    def corrected(self, coefficients: Tensor) -> Window:
+        parts = zip(self._spaces, self._split(coefficients), strict=True)
+        correction = [each for space, part in parts for each in space.networks(part)]
+        return self._sub.window([*self._solution, *correction])
+
+    def spread(self, fields: Tensor, errors: Tensor, offset: Array, amplitude: Array) -> Spread:
+        """Of scaled fields [..., F, N] at the interior points, with scaled errors [..., F]."""
+        mean = fields @ self.volumes
+        deviation = ((fields - mean[..., None]) ** 2 @ self.volumes).sqrt()
+        found = torch.stack([errors, mean, deviation]).cpu().numpy() * amplitude
+        duration = self._sub.last - self._sub.first
+        return Spread(found[0], found[1] + offset, found[2], amplitude, duration)
+
+    def _split(self, coefficients: Tensor) -> tuple[Tensor, ...]:
+        return coefficients.split([space.size for space in self._spaces], dim=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    own: Spread  # as if the earlier windows were exact
+    whole: Spread  # with the error that they pass on
+    corrected: Window
+    losses: dict[str, float]  # by term, on the fresh points
+
+    @property
+    def loss(self) -> float:
+        return sum(self.losses.values())
+
+
+def estimate(
+    sub: Subproblem, solution: Sequence[Networks], guide: Networks, earlier: Estimate | None = None
+) -> Estimate:
+    """`earlier` is the previous window's estimate."""
+    linearised = Linearisation(sub, solution, guide)
+    bounds = [linearised.bound]
+    if earlier:
+        bounds.append(sub.following(linearised.bound, earlier.corrected))
+    residuals = torch.stack([residuals_of(bound, linearised.jets) for bound in bounds])
+    coefficients, sizes, shortfall = linearised.correct(residuals)
+    own = sizes[0] * shortfall[0]
+    whole = (sizes[-1] ** 2 + own**2 - sizes[0] ** 2).sqrt()
+    fields = linearised.jets[sub.family.terms[0]][:, 0]
+    scales, squares = sub.scales, residuals[0].square().cpu()
+    return Estimate(
+        linearised.spread(fields, own, scales.offset, scales.amplitude),
+        linearised.spread(fields, whole, scales.offset, scales.amplitude),
+        linearised.corrected(coefficients[-1]),
+        {term.name: float(squares[span].sum()) for term, span in bounds[0].spans.items()},
+    )

@@ -1,0 +1,109 @@
+"""Damped least squares, and Levenberg-Marquardt iteration on any residuals."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from lampinn.kernels import gram
+
+FIRST_DAMPING = 1e-4
+_LEAST_DAMPING = 1e-15
+_TRIALS = 10
+_PROBE = 0.1  # the share of a step at which the residuals' curvature along it is measured
+_CHORDS = 4
+
+
+class NormalEquations:
+    """The steps that minimise |residuals + step @ jacobian|² + damping * |scaled step|²."""
+
+    def __init__(self, jacobian: Tensor, equalise: float) -> None:
+        """`jacobian` is [columns, rows]. With `equalise` 1, a column's size does not matter."""
+        self.jacobian = jacobian
+        self._gram = gram(jacobian)
+        diagonal = self._gram.diagonal()
+        self._metric = (diagonal + 1e-8 * diagonal.mean()) ** equalise
+
+    def damp(self, damping: float) -> float:
+        """Factorises, and returns the damping: more than was asked if round-off demands it."""
+        while True:
+            self.penalty = damping * self._metric
+            damped = self._gram.clone()
+            damped.diagonal().add_(self.penalty)
+            self._factor, failed = torch.linalg.cholesky_ex(damped.mT)
+            if not failed or damping > 1:
+                return damping
+            damping *= 8
+
+    def step(self, residuals: Tensor, taken: Tensor | None = None) -> Tensor:
+        """[..., columns] for residuals [..., rows]. The damping covers a step already `taken`."""
+        gradient = residuals @ self.jacobian.mT
+        if taken is not None:
+            gradient += self.penalty * taken
+        columns = gradient.reshape(-1, len(self._factor)).mT
+        half = torch.linalg.solve_triangular(self._factor, columns, upper=False)
+        whole = torch.linalg.solve_triangular(self._factor.mT, half, upper=True)
+        return -whole.mT.reshape(gradient.shape)
+
+
+class Marquardt:
+    """Levenberg-Marquardt, which keeps its damping from one step to the next.
+
+    The normal equations cost far more than residuals do. So each step follows the curvature of
+    the residuals (geodesic acceleration), then goes on with the same factor while that pays.
+    """
+
+    def __init__(self, damping: float = FIRST_DAMPING, equalise: float = 0.5) -> None:
+        self.damping, self._equalise = damping, equalise
+
+    def step(
+        self,
+        unknowns: Tensor,
+        residuals: Tensor,
+        jacobian: Tensor,
+        residuals_at: Callable[[Tensor], Tensor],
+    ) -> tuple[Tensor, float]:
+        """The next unknowns and their loss; the same ones if no step lowers it."""
+        loss = squared(residuals)
+        if not 0 < loss < math.inf:
+            return unknowns, loss
+        equations = NormalEquations(jacobian, self._equalise)
+        for trial in range(_TRIALS):
+            self.damping = equations.damp(self.damping)
+            velocity = equations.step(residuals)
+            slope = velocity @ jacobian
+            probed = residuals_at(unknowns + _PROBE * velocity)
+            curvature = ((probed - residuals) / _PROBE - slope) / _PROBE
+            step = velocity + equations.step(curvature)
+            step, reached = _chords(equations, step, lambda taken: residuals_at(unknowns + taken))
+            if reached < loss:
+                gain = min(1, (loss - reached) / max(loss - squared(residuals + slope), 1e-300))
+                self.damping *= max(0.2, 1 - (2 * gain - 1) ** 3)
+                self.damping = max(self.damping, _LEAST_DAMPING)
+                return unknowns + step, reached
+            self.damping *= 3 + trial
+        self.damping = min(self.damping, FIRST_DAMPING)
+        return unknowns, loss
+
+
+def squared(residuals: Tensor) -> float:
+    """The loss, infinite if it is not a number."""
+    loss = float(residuals @ residuals)
+    return math.inf if math.isnan(loss) else loss
+
+
+def _chords(
+    equations: NormalEquations, step: Tensor, residuals_after: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, float]:
+    residuals = residuals_after(step)
+    loss = squared(residuals)
+    for _ in range(_CHORDS):
+        further = step + equations.step(residuals, step)
+        residuals = residuals_after(further)
+        if (lower := squared(residuals)) >= loss:
+            break
+        step, loss, paid = further, lower, lower < 0.98 * loss
+        if not paid:
+            break
+    return step, loss

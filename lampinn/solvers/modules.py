@@ -1,0 +1,61 @@
+"""What training hands to the solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from lampinn.problem.family import Family
+from lampinn.problem.scaling import task_scales
+from lampinn.problem.terms import Task
+from lampinn.solvers.surgery import rescaled
+from lampinn.solvers.windows import Networks, Window
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The network and the points that a solve begins with; it adds to both as it needs."""
+
+    width: int = 16
+    input_depth: int = 1
+    meta_depth: int = 2
+    activation: str = "auto"
+    interior: int = 1024
+    boundary: int = 64
+    condition_weight: float = 10.0
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    """A solved task: one network for each window of time.
+
+    The networks are in the task's own scales, so under another task's scales they follow its
+    amplitudes and its domain.
+    """
+
+    task: Task
+    ends: tuple[float, ...]  # of the windows, as shares of the whole time; the last is 1
+    networks: tuple[Networks, ...]
+
+    @classmethod
+    def of(cls, family: Family, task: Task, windows: Sequence[Window]) -> Self:
+        """From windows that hold one network each."""
+        scales = task_scales(family, task)
+        ends = [1.0]
+        if len(windows) > 1:
+            axis = family.coordinates.index(family.time)
+            shares = ((w.end - scales.centre[axis]) / scales.half_width[axis] for w in windows[:-1])
+            ends[:0] = [round(float(share + 1) / 2, 9) for share in shares]
+        networks = (rescaled(family, w.networks[0], w.scales, scales) for w in windows)
+        return cls(task, tuple(ends), tuple(Networks(s, w.cpu()) for s, w in networks))
+
+    def network_at(self, share: float) -> Networks:
+        return self.networks[sum(end <= share for end in self.ends[:-1])]
+
+
+@dataclass(frozen=True, eq=False)
+class Modules:
+    """With no members, every task starts cold."""
+
+    sizes: Sizes = Sizes()
+    members: tuple[Module, ...] = ()

@@ -1,0 +1,72 @@
+"""Levenberg-Marquardt on one network's weights, on points that follow the solution."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lampinn.kernels import Bound
+from lampinn.network import ACTIVATIONS, Groups, Shape
+from lampinn.solvers.budget import Budget
+from lampinn.solvers.marquardt import Marquardt
+from lampinn.solvers.subproblem import Subproblem
+from lampinn.solvers.windows import Networks
+
+_FREQUENCIES = {"tanh": (1.5, 4.0), "sin": (1.5, 4.0, 10.0)}
+_HEATS = (6, 14)  # steps for every candidate, then for the best of each activation
+
+
+def descend(
+    sub: Subproblem,
+    network: Networks,
+    bound: Bound,
+    marquardt: Marquardt,
+    budget: Budget,
+    enough: float = 0,
+    groups: Groups | None = None,
+) -> tuple[Networks, float]:
+    """Steps on these points until the budget is spent or the loss is `enough`; and that loss."""
+    kernel, shape = sub.kernel, network.shape
+    weights = network.weights.to(kernel.device, copy=True)
+    columns = shape.columns(groups or shape.select()).to(kernel.device)
+    unknowns, loss = weights[0, columns], math.inf
+
+    def residuals_at(values: Tensor) -> Tensor:
+        weights[0, columns] = values
+        return kernel.residuals(shape, weights, [bound])[0]
+
+    while not budget.spent:
+        (residuals,), (jacobian,) = kernel.jacobian(shape, weights, [bound], groups)
+        moved, loss = marquardt.step(unknowns, residuals, jacobian, residuals_at)
+        weights[0, columns] = moved
+        budget.spend(len(columns), bound.rows, loss)
+        if loss <= enough or moved is unknowns:
+            break
+        unknowns = moved
+    return Networks(shape, weights), loss
+
+
+def cold_start(sub: Subproblem, budget: Budget) -> Networks:
+    """The winner of a race between activations and frequencies, by the loss on other points."""
+    sizes = sub.problem.sizes
+    generator = torch.Generator().manual_seed(sizes.seed)
+    runners = []
+    for activation in ACTIVATIONS if sizes.activation == "auto" else [sizes.activation]:
+        depths = (sizes.input_depth, sizes.meta_depth)
+        shape = Shape.of(sub.family, sizes.width, *depths, activation=activation)
+        for frequency in _FREQUENCIES[activation]:
+            weights = shape.initial(generator, frequency)
+            weights[shape.layers[-1].span] *= 0.1
+            runners.append((Networks(shape, weights[None]), Marquardt()))
+
+    for steps in _HEATS:
+        best: dict[str, tuple[float, Networks, Marquardt]] = {}
+        bound, held_out = (sub.collocation(shape.size).bound for _ in range(2))
+        for network, marquardt in runners:
+            network, _ = descend(sub, network, bound, marquardt, budget.at_most(steps))
+            (loss,) = sub.misfits([network], held_out)
+            if loss <= best.get(network.shape.activation, [np.inf])[0]:
+                best[network.shape.activation] = loss, network, marquardt
+        runners = [entry[1:] for entry in sorted(best.values(), key=lambda entry: entry[0])]
+    return runners[0][0]

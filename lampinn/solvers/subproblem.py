@@ -1,0 +1,282 @@
+"""One task over one window of time: its terms, its scales and its points."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import sympy as sp
+import torch
+from torch import Tensor
+
+from lampinn.kernels import Bound, Kernel, derivatives
+from lampinn.problem.family import Family
+from lampinn.problem.sampling import sample, sample_term
+from lampinn.problem.scaling import corrected, sized, task_scales
+from lampinn.problem.structure import order_table
+from lampinn.problem.terms import Array, Points, Scales, Task, Term
+from lampinn.solvers.cells import adapted_cells, even_cells
+from lampinn.solvers.modules import Sizes
+from lampinn.solvers.windows import Networks, Window, values_of
+
+# The equations come first, and measurements settle what they leave open. Noise then barely bends
+# a solution that the equations already determine.
+DATA_WEIGHT = 1e-2
+_USUAL_UNKNOWNS = 600  # for which `Sizes.interior` points are enough
+_BOUNDARY_POOL = 6
+_DISCOUNT = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    family: Family
+    task: Task
+    sizes: Sizes
+    backend: str = "auto"
+    data: Mapping[Term, Points] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Collocation:
+    """Points bound to a task, and the share of the domain that each interior one stands for."""
+
+    bound: Bound
+    volumes: Tensor
+
+
+class Subproblem:
+    """The problem from the share `first` of its time to the share `last`, after `previous`."""
+
+    def __init__(
+        self, problem: Problem, first: float = 0, last: float = 1, previous: Window | None = None
+    ) -> None:
+        self.problem, self.first, self.last, self.previous = problem, first, last, previous
+        self.family, self.task = family, task = problem.family, problem.task
+        self.rng = np.random.default_rng([problem.sizes.seed, round(first * 2**20)])
+        self.declared = self.scales = task_scales(family, task)
+        self.start, self.end = -math.inf, math.inf
+        if (first, last) != (0, 1):
+            self._narrow()
+        self._data = {
+            term: kept for term, all_ in problem.data.items() if len(kept := self._within(all_))
+        }
+        self._conditions = [
+            term
+            for term in family.terms[1:]
+            if (first, last) == (0, 1) or len(self._boundary(term, 16))
+        ]
+        self._continuation = [continuation(family)] if previous else []
+        terms = (family.terms[0], *self._conditions, *self._continuation, *self._data)
+        self.kernel = Kernel(family, terms, backend=problem.backend)
+        self._few = {term: self._draw(term, 16) for term in terms}
+        if terms != family.terms or self.scales is not self.declared:
+            self.scales = sized(self.scales, family, task, self._few)
+
+    def window(self, networks: Sequence[Networks]) -> Window:
+        return Window(self.start, self.end, self.scales, tuple(networks))
+
+    @cached_property
+    def spot_checks(self) -> Array:
+        """A few scaled points all over the window."""
+        return even_cells(256, len(self.family.coordinates), self._inside, self.rng).points
+
+    def rescale(self, values: Array, fields: np.ndarray) -> None:
+        """Takes the marked fields' offsets and amplitudes from these scaled values [F, N]."""
+        scales, family = self.scales, self.family
+        values = np.where(fields[:, None], values, np.linspace(-1, 1, values.shape[1]))
+        scales = corrected(scales, family, self.task, scales.offset + scales.amplitude * values.T)
+        self.scales = sized(scales, family, self.task, self._few)
+
+    def collocation(
+        self, unknowns: int, guide: Networks | None = None, density: float = 1
+    ) -> Collocation:
+        """Fresh points, enough for so many unknowns. They follow the `guide`, if there is one."""
+        sizes, axes = self.problem.sizes, len(self.family.coordinates)
+        plenty = density * max(1, unknowns / _USUAL_UNKNOWNS) / len(self.family.equations) ** 0.75
+        count = math.ceil(sizes.interior * plenty)
+        # As densely as a grid would cover the faces; fewer names mean more faces under each.
+        faces = max(1, 2 * (axes - len(self.family.periodic)) / max(1, len(self.family.terms)))
+        edge = math.ceil(sizes.boundary * faces * count ** (1 - 1 / axes) / 32)
+
+        if guide is None:
+            cells = even_cells(count, axes, self._inside, self.rng)
+        else:
+            cells = adapted_cells(
+                count,
+                axes,
+                self._inside,
+                lambda scaled: self.fields([guide], scaled),
+                lambda scaled: self._interior_misfit(guide, scaled),
+                self.rng,
+            )
+        # Residuals that vary over a short distance cause small errors, and so count for less.
+        weights = cells.volumes * cells.halves.min(axis=1) ** _DISCOUNT
+        points = {self.family.terms[0]: Points(self._unscaled(cells.points), weights)}
+        points |= self._edges(edge, guide) | self._data
+        volumes = torch.from_numpy(cells.volumes / cells.volumes.sum()).to(self.kernel.device)
+        return Collocation(self.bind(points), volumes)
+
+    def bind(self, points: Mapping[Term, Points], scales: Scales | None = None) -> Bound:
+        weights = {"condition": self.problem.sizes.condition_weight, "data": DATA_WEIGHT}
+        return self.kernel.bind(self.task, points, scales or self.scales, weights)
+
+    def following(self, bound: Bound, previous: Window) -> Bound:
+        """The same points, continuing from another earlier window."""
+        (term,) = self._continuation
+        xs = bound.points[term].coordinates
+        return self.bind({**bound.points, term: self._continued(xs, previous)})
+
+    def residuals(self, networks: Sequence[Networks], bound: Bound) -> Tensor:
+        """[rows], of the sum of the networks."""
+        (shape, weights), *others = networks
+        rest = [Networks(shape, weights[1:]), *others]
+        return self.kernel.residuals(shape, weights[:1], [self.based(bound, rest)])[0]
+
+    def misfits(self, networks: Sequence[Networks], bound: Bound) -> Array:
+        """How badly each network alone fits. A few large residuals do not decide it."""
+        rows = [self.kernel.residuals(shape, weights, [bound]) for shape, weights in networks]
+        return torch.cat(rows).abs().mean(dim=1).nan_to_num(math.inf).cpu().numpy()
+
+    def based(self, bound: Bound, networks: Sequence[Networks]) -> Bound:
+        for shape, weights in networks:
+            bound = self.kernel.add_base(bound, shape, weights) if len(weights) else bound
+        return bound
+
+    def jets(
+        self, networks: Networks, scaled: Array, orders: Sequence[tuple[int, ...]], hidden: bool
+    ) -> Tensor:
+        shape, weights = networks.shape, networks.weights.to(self.kernel.device)
+        return derivatives(self.family, shape, weights, scaled, orders, hidden, self.kernel.backend)
+
+    def fields(self, networks: Sequence[Networks], scaled: Array) -> Array:
+        """The scaled fields [F, N] of the sum of the networks."""
+        value = [(0,) * scaled.shape[1]]
+        parts = [self.jets(each, scaled, value, hidden=False)[:, :, 0] for each in networks]
+        return torch.cat(parts).sum(dim=0).cpu().numpy()
+
+    def interior(self, bound: Bound) -> Array:
+        """The scaled interior points."""
+        return self.scales.scaled(bound.points[self.family.terms[0]].coordinates)
+
+    def _narrow(self) -> None:
+        scales, axis = self.previous.scales if self.previous else self.declared, self._time_axis
+        middle, half = self.declared.centre[axis], self.declared.half_width[axis]
+        start, end = (middle + (2 * share - 1) * half for share in (self.first, self.last))
+        centre, half_width = scales.centre.copy(), scales.half_width.copy()
+        centre[axis], half_width[axis] = (start + end) / 2, (end - start) / 2
+        self.scales = replace(scales, centre=centre, half_width=half_width)
+        self.start = start if self.first > 0 else -math.inf
+        self.end = end if self.last < 1 else math.inf
+
+    @property
+    def _time_axis(self) -> int:
+        return self.family.coordinates.index(self.family.time)
+
+    def _unscaled(self, scaled: Array) -> Array:
+        return self.scales.centre + self.scales.half_width * scaled
+
+    def _inside(self, scaled: Array) -> np.ndarray:
+        return self.family.domain.contains(self._unscaled(scaled), self.task)
+
+    def _within(self, points: Points) -> Points:
+        if (self.first, self.last) == (0, 1):
+            return points
+        times = points.coordinates[:, self._time_axis]
+        return _chosen(points, (self.start <= times) & (times < self.end))
+
+    def _boundary(self, term: Term, count: int) -> Points:
+        """About `count` points, or fewer if the term holds for only a part of the window."""
+        drawn = math.ceil(count / (self.last - self.first))
+        points = self._within(sample_term(self.family, term, self.task, drawn, self.rng))
+        return _chosen(points, slice(2 * count))
+
+    def _draw(self, term: Term, count: int) -> Points:
+        if term in self._data:
+            return self._data[term]
+        if self.previous is None or term not in self._continuation:
+            return self._boundary(term, count)
+        axis = self._time_axis
+
+        def at_start(scaled: Array) -> Array:
+            return np.insert(scaled, axis, -1, axis=1)
+
+        scaled = np.zeros((1, 0))
+        if axes := len(self.family.coordinates) - 1:
+            scaled = even_cells(count, axes, lambda xs: self._inside(at_start(xs)), self.rng).points
+        xs = self._unscaled(at_start(self.rng.permutation(scaled)))
+        return self._continued(xs, self.previous)
+
+    def _continued(self, xs: Array, previous: Window) -> Points:
+        carried, points = _carried(self.family), Points(xs, np.ones(len(xs)))
+        arguments = (self.family, self.task, [previous], points, self.kernel.backend)
+        values = values_of(tuple(carried.values()), *arguments)
+        return replace(points, values=dict(zip(carried, values, strict=True)))
+
+    def _edges(self, count: int, guide: Networks | None) -> dict[Term, Points]:
+        """Even points for each condition, and those of a larger pool where the guide is worst."""
+        terms = [*self._conditions, *self._continuation]
+        points = {term: self._draw(term, count) for term in terms}
+        pools = {t: self._draw(t, _BOUNDARY_POOL * count) for t in terms if len(points[t]) > 2}
+        if guide is not None and pools:
+            for term, misfit in self._pointwise(guide, pools).items():
+                worst = _chosen(pools[term], np.argsort(-misfit)[: count // 2 + 1])
+                points[term] = _joined(points[term], worst)
+        return {term: found if len(found) else self._few[term] for term, found in points.items()}
+
+    def _interior_misfit(self, guide: Networks, scaled: Array) -> Array:
+        term = self.family.terms[0]
+        points = Points(self._unscaled(scaled), np.ones(len(scaled)))
+        return self._pointwise(guide, {term: points})[term] * math.sqrt(len(scaled))
+
+    def _pointwise(self, guide: Networks, points: Mapping[Term, Points]) -> dict[Term, Array]:
+        bound = self.bind({**self._few, **points})
+        residuals = self.residuals([guide], bound).abs().cpu().numpy()
+        return {t: residuals[bound.spans[t]].reshape(-1, len(points[t])).sum(0) for t in points}
+
+
+@lru_cache(maxsize=64)
+def can_march(family: Family) -> bool:
+    """Whether the earlier times are independent of the later ones."""
+    if family.time is None or family.time in family.periodic or not _carried(family):
+        return False
+    axis, task = family.coordinates.index(family.time), family.centre
+    low, high = (bound[axis] for bound in family.domain.bounds(task))
+    for points in sample(family, task, 16, 16, seed=0).values():
+        shares = (points.coordinates[:, axis] - low) / (high - low)
+        if np.ptp(shares) < 1e-9 and shares[0] > 1e-9:
+            return False
+    return True
+
+
+@lru_cache(maxsize=64)
+def continuation(family: Family) -> Term:
+    """The initial condition of every window but the first."""
+    residuals = tuple(jet - symbol for symbol, jet in _carried(family).items())
+    return Term("the previous window", "condition", residuals)
+
+
+@lru_cache(maxsize=64)
+def _carried(family: Family) -> dict[sp.Symbol, sp.Expr]:
+    """Each field's time derivatives below its order, under a symbol for their earlier values."""
+    orders = order_table(family, family.equations, family.coordinates.index(family.time)).max(0)
+    return {
+        sp.Symbol(f"earlier({index}, {order})", real=True): function.diff(family.time, order)
+        for index, function in enumerate(family.fields)
+        for order in range(int(orders[index]))
+    }
+
+
+def _chosen(points: Points, rows: np.ndarray | slice) -> Points:
+    values = {symbol: column[rows] for symbol, column in points.values.items()}
+    return Points(points.coordinates[rows], points.weights[rows], values)
+
+
+def _joined(even: Points, extra: Points) -> Points:
+    """The extra points get the weight that they had in their pool."""
+    extra_weights = np.full(len(extra), even.weights.mean() / _BOUNDARY_POOL)
+    return Points(
+        np.concatenate([even.coordinates, extra.coordinates]),
+        np.concatenate([even.weights, extra_weights]),
+        {s: np.concatenate([column, extra.values[s]]) for s, column in even.values.items()},
+    )
