@@ -6,13 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from lampinn.cli.progress import terminal_progress
 from lampinn.study.output import OutputFolder
 
 if TYPE_CHECKING:
     from lampinn.lam.work import Work
 
 DONE, BAD_INPUT, MISSED_TOLERANCE, INTERRUPTED = 0, 2, 3, 130
+
+
+def exit_status(missed: int) -> int:
+    if missed:
+        typer.echo(f"{missed:,} task(s) missed the tolerance; results.csv says why.", err=True)
+    return MISSED_TOLERANCE if missed else DONE
 
 
 def run_job(
@@ -32,7 +37,7 @@ def run_job(
     from lampinn.lam.jobs import job_key, open_work
 
     def with_work(folder: Path, checkpoints: Path) -> int:
-        with open_work(checkpoints, workers, scheduler, terminal_progress()) as work:
+        with open_work(checkpoints, workers, scheduler, progress=True) as work:
             return job(folder, work)
 
     status, ran = OutputFolder(out, job_key(*inputs), writes).fill(with_work, overwrite)

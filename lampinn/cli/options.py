@@ -73,7 +73,7 @@ def _option(setting: Field) -> inspect.Parameter:
     defaults = [str(setting.default)] + [
         f"{name}: {values[setting.name]}"
         for name, values in PRESETS.items()
-        if setting.name in values
+        if values.get(setting.name, setting.default) != setting.default
     ]
     option = typer.Option(
         help=f"{setting.metadata['help']} [{'; '.join(defaults)}]",

@@ -1,6 +1,5 @@
 """Finished pieces of work, kept on disk as data so that an interrupted job can go on."""
 
-import dataclasses
 import hashlib
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from lampinn.errors import InputError
 from lampinn.files.container import Arrays, read_container, write_container
+from lampinn.lam.records import is_record, record_fields
 
 KIND, VERSION = "lampinn checkpoint", 1
 MISSING: Any = object()
@@ -61,11 +61,8 @@ def _packed(value: Any, arrays: Arrays) -> Any:
         return [kind.__name__, *(_packed(item, arrays) for item in value)]
     if isinstance(value, dict):
         return ["dict", *(_packed(pair, arrays) for pair in value.items())]
-    if _is_record(kind):
-        names = getattr(kind, "_fields", None) or [
-            field.name for field in dataclasses.fields(kind) if field.init
-        ]
-        values = {name: getattr(value, name) for name in names}
+    if is_record(kind):
+        values = {name: getattr(value, name) for name in record_fields(kind)}
         return ["record", kind.__module__, kind.__name__, _packed(values, arrays)]
     raise TypeError(f"A checkpoint holds plain data, arrays and lampinn's records, not {kind}.")
 
@@ -81,15 +78,7 @@ def _unpacked(packed: Any, arrays: Arrays) -> Any:
             return collect(_unpacked(item, arrays) for item in items)
         case ["record", module, name, values]:
             kind: Any = getattr(sys.modules.get(module), name, None)
-            if not _is_record(kind):
+            if not is_record(kind):
                 raise InputError(f"{module}.{name} is not one of lampinn's records.")
             return kind(**_unpacked(values, arrays))
     return packed
-
-
-def _is_record(kind: Any) -> bool:
-    return (
-        isinstance(kind, type)
-        and kind.__module__.startswith("lampinn.")
-        and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"))
-    )

@@ -7,6 +7,7 @@ import os
 import pickle
 import threading
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache, partial
@@ -107,18 +108,23 @@ def _run_piece(name: str, arguments: bytes) -> bytes:
         # Sums in BLAS round differently with the thread count, and results must not.
         torch.set_num_threads(1)
         shared: Any = distributed.get_worker().plugins[name]
-        return _pickled(shared.function(*pickle.loads(arguments)))
+        with warnings.catch_warnings(record=True) as caught:
+            result = shared.function(*pickle.loads(arguments))
+        return _pickled((result, [warning.message for warning in caught]))
 
 
 def _result(future: distributed.Future) -> Any:
     try:
-        return pickle.loads(future.result())
+        result, caught = pickle.loads(future.result())
     except distributed.KilledWorker as error:
         raise BackendError(
             "One piece of work ended every worker that took it, perhaps for lack of memory."
         ) from error
     except distributed.CancelledError as error:
         raise BackendError(f"The Dask scheduler dropped the work: {error}") from error
+    for warning in caught:
+        warnings.warn(warning, stacklevel=2)
+    return result
 
 
 class _Pickler(cloudpickle.Pickler):

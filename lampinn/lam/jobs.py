@@ -12,8 +12,9 @@ from typing import Any
 from lampinn import __version__
 from lampinn.errors import InputError
 from lampinn.lam.checkpoints import Checkpoints
-from lampinn.lam.progress import Progress, Silent
-from lampinn.lam.settings import Settings, checked_number
+from lampinn.lam.progress import Silent, terminal_progress
+from lampinn.lam.records import is_record
+from lampinn.lam.settings import checked_number
 from lampinn.lam.work import Executor, InProcess, Work
 from lampinn.problem.family import Family
 from lampinn.problem.serialise import family_to_json
@@ -32,10 +33,11 @@ def open_work(
     checkpoints: Path | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
+    progress: bool = False,
 ) -> Iterator[Work]:
     with _executor(workers, scheduler) as executor:
-        yield Work(progress or Silent(), checkpoints and Checkpoints(checkpoints), executor)
+        shown = terminal_progress() if progress else Silent()
+        yield Work(shown, Checkpoints(checkpoints) if checkpoints else None, executor)
 
 
 def _executor(workers: int | None, scheduler: str | None) -> AbstractContextManager[Executor]:
@@ -57,7 +59,7 @@ def _executor(workers: int | None, scheduler: str | None) -> AbstractContextMana
 def _identity(value: Any) -> Any:
     if isinstance(value, Family):
         return family_to_json(value)
-    if isinstance(value, Settings):
+    if is_record(type(value)):
         return asdict(value)
     if isinstance(value, Path):
         with value.open("rb") as file:

@@ -1,0 +1,18 @@
+"""`lampinn plugins`."""
+
+import typer
+
+
+def plugins() -> None:
+    """List the families, clusterers and methods, and the plugins that failed to load."""
+    from lampinn import registry
+
+    rows = [("KIND", "NAME", "PACKAGE")]
+    rows += [(entry.kind, entry.name, entry.package) for entry in registry.entries()]
+    width = max(len(name) for _, name, _ in rows)
+    for kind, name, package in rows:
+        typer.echo(f"{kind:<9}  {name:<{width}}  {package}")
+    if failures := registry.failures():
+        typer.echo("\nFAILED")
+        for failure in failures:
+            typer.echo(str(failure))

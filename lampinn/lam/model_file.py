@@ -1,0 +1,121 @@
+"""The model file, as docs/model-format.md describes it."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lampinn import __version__
+from lampinn.errors import InputError
+from lampinn.files.atomic import StrPath
+from lampinn.files.container import Arrays, read_container, write_container
+from lampinn.lam.records import from_stored, to_stored
+from lampinn.lam.settings import Settings
+from lampinn.lam.trained import Trained
+from lampinn.network import Shape
+from lampinn.problem.family import Family
+from lampinn.problem.serialise import family_from_json, family_to_json
+from lampinn.problem.terms import Scales
+from lampinn.solvers.modules import Modules
+
+KIND, VERSION = "lampinn model", 1
+FLOATS = (np.float32, np.float64)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """All of a model but its family."""
+
+    settings: Settings
+    trained: Trained
+    modules: Modules | None
+
+
+def write_model(path: StrPath, family: Family, learned: Learned) -> None:
+    arrays: Arrays = {}
+    portable = replace(learned, settings=replace(learned.settings, backend="auto"))
+    document = {
+        "lampinn": __version__,
+        "family": family_to_json(family),
+        "model": to_stored(portable, "model", arrays),
+    }
+    write_container(path, KIND, VERSION, document, arrays)
+
+
+def read_model(path: StrPath) -> tuple[Family, Learned]:
+    """A checksum shows only that a file is as its writer left it, so everything is checked."""
+    document, arrays = read_container(path, KIND, VERSION)
+    try:
+        if not isinstance(document, dict):
+            raise InputError("its description is not a JSON object.")
+        family = family_from_json(document.get("family", {}))
+        learned = from_stored(Learned, document.get("model"), "model", arrays)
+        _check_trained(family, learned.trained)
+        if learned.modules:
+            _check_modules(family, learned.settings, learned.modules)
+    except InputError as error:
+        raise InputError(f"{path} is not a valid model: {error}") from None
+    return family, learned
+
+
+def _check_trained(family: Family, trained: Trained) -> None:
+    _check_shape(family, trained.shape)
+    _check_array("the weights", trained.weights, (trained.shape.size,))
+    _check_scales(family, trained.scales)
+    count = len([family.task(task) for task in trained.tasks])
+    _check_array("the affinity losses", np.nan_to_num(trained.losses), (count, 3))
+    _check_array("the embedding", trained.embedding, (count, len(family.parameters) + 3))
+    labels = trained.clusters.labels
+    if labels.dtype != np.int64 or labels.shape != (count,) or not count:
+        raise InputError("it needs one cluster label for each design task.")
+    if labels.min() < 0 or labels.max() >= count:
+        raise InputError("a cluster label is out of range.")
+
+
+def _check_modules(family: Family, settings: Settings, modules: Modules) -> None:
+    replace(settings, **asdict(modules.sizes))  # They have the settings' limits.
+    for module in modules.members:
+        family.task(module.task)
+        ends = np.array([0, *module.ends])
+        if len(module.networks) != len(module.ends) or ends[-1] != 1 or not all(np.diff(ends) > 0):
+            raise InputError("a module's windows must follow each other to the end of time.")
+        if family.time is None and len(module.ends) > 1:
+            raise InputError("a module has several windows of time, and its family has no time.")
+        for shape, weights in module.networks:
+            _check_shape(family, shape)
+            _check_array("a module's weights", weights, (1, shape.size), (np.float64,))
+
+
+def _check_shape(family: Family, shape: Shape) -> None:
+    sizes = (shape.width, shape.input_depth, shape.meta_depth, shape.clusters)
+    if shape != Shape.of(family, *sizes, shape.activation):
+        raise InputError("a network's inputs and outputs are not its family's.")
+
+
+def _check_scales(family: Family, scales: Scales) -> None:
+    dimensions, fields = (len(family.coordinates),), (len(family.fields),)
+    _check_array("the centre", scales.centre, dimensions)
+    _check_array("the offsets", scales.offset, fields)
+    divisors = [("the half widths", scales.half_width, dimensions)]
+    divisors += [("the amplitudes", scales.amplitude, fields)]
+    divisors += [
+        (f"the sizes of {term.name}", scales.sizes.get(term.name, ()), (len(term.residuals),))
+        for term in family.terms
+    ]
+    for name, values, shape in divisors:
+        _check_array(name, values, shape)
+        if not np.all(values > 0):
+            raise InputError(f"{name} must be positive.")
+
+
+def _check_array(
+    name: str, values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...] = FLOATS
+) -> None:
+    array = values.numpy() if isinstance(values, Tensor) else np.asarray(values)
+    if array.shape != shape or array.dtype not in dtypes:
+        raise InputError(
+            f"{name} must be floats of shape {shape}, not {array.dtype} of shape {array.shape}."
+        )
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite.")

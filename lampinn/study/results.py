@@ -1,0 +1,123 @@
+"""results.csv, with a row for each task, and each task's field file."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from lampinn.errors import InputError
+from lampinn.files.tables import read_columns, row_writer
+from lampinn.problem.family import Family
+from lampinn.problem.geometry.cells import cells_of
+from lampinn.problem.terms import Array, Task
+from lampinn.solvers.export import space_of
+from lampinn.solvers.queries import stacked
+from lampinn.solvers.scoring import score
+from lampinn.solvers.solution import Solution
+
+RESULTS = "results.csv"
+FIELD_FILES = "fields/task-*"
+OUTCOME_COLUMNS = ("status", "error_estimate", "steps", "seconds", "backend", "fields")
+SCORE_COLUMNS = ("mse", "rel_l2")
+REMARK_COLUMNS = ("extrapolated", "message")
+MAX_CHOSEN_COLUMNS = 10_000
+
+Row = list[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The columns of results.csv that follow the input's own."""
+
+    family: Family
+    chosen: tuple[str, ...] = ()  # fields and pointwise outputs
+    points: Array | None = None  # where to give them; None for their least and greatest values
+
+    @classmethod
+    def choosing(cls, family: Family, names: Sequence[str], at: Path | None) -> Self:
+        pointwise = (*family.field_names, *family.outputs)
+        known = (*pointwise, *family.integrals)
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"{unknown[0]!r} is not a field or output: {', '.join(known)}.")
+        chosen = tuple(dict.fromkeys(name for name in names if name in pointwise))
+        if at is None or not chosen:
+            return cls(family, chosen)
+        points = stacked(family, read_columns(at, family.coordinate_names).values)
+        if not 0 < len(points) * len(chosen) <= MAX_CHOSEN_COLUMNS:
+            raise InputError(
+                f"--output gives 1 to {MAX_CHOSEN_COLUMNS:,} columns, and {at} has "
+                f"{len(points):,} points. Without --output, each task gets a file of its own."
+            )
+        return cls(family, chosen, points)
+
+    @property
+    def columns(self) -> list[str]:
+        places = ("min", "max") if self.points is None else range(1, len(self.points) + 1)
+        own = (*OUTCOME_COLUMNS, *SCORE_COLUMNS, *REMARK_COLUMNS)
+        return [
+            *OUTCOME_COLUMNS,
+            *(() if self.family.reference is None else SCORE_COLUMNS),
+            *(f"{name}_output" if name in own else name for name in self.family.integrals),
+            *(f"{name}[{place}]" for name in self.chosen for place in places),
+            *REMARK_COLUMNS,
+        ]
+
+    def row(self, solution: Solution, field_file: str | None) -> Row:
+        integrals = solution.integrals
+        return [
+            solution.status,
+            solution.error_estimate,
+            solution.steps,
+            round(solution.seconds, 6),
+            solution.backend,
+            field_file,
+            *(() if self.family.reference is None else score(solution, self.family)),
+            *(integrals[name] for name in self.family.integrals),
+            *self._chosen_values(solution),
+            str(solution.extrapolated).lower(),
+            solution.message,
+        ]
+
+    def _chosen_values(self, solution: Solution) -> list[float]:
+        if not self.chosen:
+            return []
+        count = 2 if self.points is None else len(self.points)
+        if solution.status == "diverged":
+            return [np.nan] * count * len(self.chosen)
+        expressions = tuple(solution.quantities[name] for name in self.chosen)
+        if self.points is not None:
+            return solution.masked_values(expressions, self.points).ravel().tolist()
+        values = solution.masked_values(expressions, _covering(self.family, solution.parameters))
+        return np.column_stack([np.nanmin(values, 1), np.nanmax(values, 1)]).ravel().tolist()
+
+
+def field_file_name(solution: Solution, number: int, count: int, suffix: str) -> str | None:
+    """Relative to the output folder; None if the solve diverged, or VTU cannot hold the domain."""
+    if solution.status == "diverged" or (suffix == ".vtu" and len(space_of(solution.family)) > 3):
+        return None
+    return f"fields/task-{number:0{len(str(count))}}{suffix}"
+
+
+def write_results(
+    folder: Path, given: Sequence[str], added: Sequence[str], rows: Iterator[Row]
+) -> None:
+    """Each row can be read as soon as it is solved, and there is no file before the first."""
+    columns = [f"{name}_given" if name in added else name for name in given]
+    first = next(rows)
+    with (folder / RESULTS).open("w", encoding="utf-8", newline="") as file:
+        write = row_writer(file, [*columns, *added])
+        for row in chain([first], rows):
+            write(row)
+            file.flush()
+        os.fsync(file.fileno())
+
+
+def _covering(family: Family, task: Task) -> Array:
+    """Points throughout the domain, with its corners where it has cells."""
+    if len(family.coordinates) <= 3:
+        return cells_of(family.domain, task).points
+    return family.domain.interior(100_000, task, np.random.default_rng(0)).coordinates
