@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from lampinn.files.numerals import decimal_marks, is_number, parse_number
 SEPARATORS = (";", "\t", ",", "|", " ")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 MAX_TITLE_ROWS = 100
+TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -63,12 +65,14 @@ class Table:
             )
 
     def __iter__(self) -> Iterator[Row]:
-        width, header = len(self.columns), self._header
+        width, header, spaced = len(self.columns), self._header, self._separator == " "
         for row in self._rows(self._separator):
             if row.line <= header.line or row.cells == header.cells:
                 continue
+            if row.cells[0].strip(" :").casefold() in TOTALS:
+                raise self._error(row.line, "this looks like a row of totals; remove or rename it")
             if len(row.cells) != width:
-                if row.cells[0].startswith("#") and len(row.cells) < width:
+                if row.cells[0].startswith("#") and (len(row.cells) < width or spaced):
                     continue
                 if any(cell.strip() for cell in row.cells[max(width, len(header.cells)) :]):
                     raise self._error(
@@ -76,7 +80,7 @@ class Table:
                         f"{len(row.cells)} cells stand under {width} columns; a cell that holds "
                         f"{self._separator!r}, such as a number with a decimal comma, needs quotes",
                     )
-                if len(row.cells) < width and self._separator == " ":
+                if len(row.cells) < width and spaced:
                     raise self._error(row.line, "a cell is missing; write NaN for an empty one")
                 row = Row(row.line, (row.cells + [""] * width)[:width])
             yield row
@@ -151,7 +155,7 @@ class Table:
     def _rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
         """The rows that are not empty."""
         with self.path.open(encoding=self._encoding, newline="") as file:
-            lines = (line.strip() for line in file) if separator == " " else file
+            lines = map(_without_margins, file) if separator == " " else file
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
             done = 0
             try:
@@ -166,6 +170,11 @@ class Table:
 
     def _error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}")
+
+
+def _without_margins(line: str) -> str:
+    """A comment mark is no cell of its own."""
+    return re.sub(r"^([#%]) +", r"\1", line.strip())
 
 
 def _respelt(cells: list[str], names: list[str]) -> list[str]:

@@ -1,21 +1,26 @@
 """One solved task: its fields and outputs anywhere, and how far they can be trusted."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
 from lampinn.errors import InputError
+from lampinn.files.atomic import StrPath
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.quadrature import quadrature
 from lampinn.problem.sampling import as_points, patches_of
 from lampinn.problem.terms import Array, Points, Task
-from lampinn.solvers.windows import Networks, Window, values_of
+from lampinn.solvers.queries import Outside, stacked
+from lampinn.solvers.windows import CHUNK, Networks, Window, values_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = ["Networks", "Solution", "Status", "Window"]
 
@@ -63,9 +68,14 @@ class Solution:
         They are NaN outside the domain.
         """
         chosen = self._chosen(names)
-        inside, found = self._located(points)
-        values = self.values(tuple(chosen.values()), found)
-        return {name: _filled(inside, row) for name, row in zip(chosen, values, strict=True)}
+        grid, outside = stacked(self.family, points), Outside(self.family)
+        values = self.masked_values(
+            tuple(chosen.values()), grid.reshape(-1, grid.shape[-1]), outside
+        )
+        outside.warn()
+        return {
+            name: row.reshape(grid.shape[:-1]) for name, row in zip(chosen, values, strict=True)
+        }
 
     @cached_property
     def integrals(self) -> dict[str, float]:
@@ -74,6 +84,47 @@ class Solution:
             points = quadrature_points(self.family, integral.over, self.parameters)
             found[name] = float(self.values((integral.expression,), points)[0] @ points.weights)
         return found
+
+    def save(
+        self,
+        path: StrPath,
+        at: StrPath | Mapping[Any, ArrayLike] | None = None,
+        *,
+        times: ArrayLike | None = None,
+        residual: bool = False,
+        resolution: int | None = None,
+    ) -> Path:
+        """Writes the fields and outputs as .vtu, .pvd or .csv, and returns the file to open.
+
+        `at` chooses the points: a mapping, a table, whose other columns are kept, or a mesh file.
+        `times` gives a time series; otherwise time is one more axis. `residual` adds those of the
+        equations, and `resolution` sets the cells along an axis.
+        """
+        from lampinn.solvers.export import Export
+
+        return Export(self, residual, resolution).save(Path(path), at, times)
+
+    def plot(
+        self, names: Iterable[str] | str | None = None, at: Mapping[Any, float] | None = None
+    ) -> "Figure":
+        """A Matplotlib figure of the fields and outputs. `at={"t": 0.5}` chooses a section."""
+        from lampinn.solvers.plotting import plot
+
+        return plot(self, self._chosen(names), at or {})
+
+    def masked_values(
+        self, expressions: tuple[sp.Expr, ...], xs: Array, outside: Outside | None = None
+    ) -> Array:
+        """[expressions, N], with NaN at the points outside the domain, which `outside` counts."""
+        outside = outside or Outside(self.family)
+        values = np.full((len(expressions), len(xs)), np.nan)
+        for start in range(0, len(xs), CHUNK):
+            chunk = xs[start : start + CHUNK]
+            rows = np.flatnonzero(outside.inside(chunk, self.parameters))
+            values[:, start + rows] = self.values(
+                expressions, Points(chunk[rows], np.ones(len(rows)))
+            )
+        return values
 
     def values(self, expressions: tuple[sp.Expr, ...], points: Points) -> Array:
         """[expressions, N], whether or not the points are in the domain."""
@@ -93,52 +144,7 @@ class Solution:
                 )
         return {name: known[name] for name in listed}
 
-    def _located(self, points: Mapping[Any, ArrayLike]) -> tuple[np.ndarray, Points]:
-        """Which points are inside, in their broadcast shape, and those points."""
-        grid = _stacked(self.family, points)
-        xs = grid.reshape(-1, grid.shape[-1])
-        inside = np.isfinite(xs).all(axis=1)
-        inside[inside] = self.family.domain.contains(xs[inside], self.parameters)
-        if not inside.all():
-            first = zip(self.family.coordinate_names, xs[np.argmin(inside)], strict=True)
-            warnings.warn(
-                f"{np.count_nonzero(~inside)} of {len(xs)} points lie outside the domain and get "
-                f"NaN; the first is {', '.join(f'{name} = {value:g}' for name, value in first)}",
-                stacklevel=3,
-            )
-            xs = xs[inside]
-        return inside.reshape(grid.shape[:-1]), Points(xs, np.ones(len(xs)))
-
 
 def quadrature_points(family: Family, over: Any, task: Task) -> Points:
     """A rule for the domain (None), a whole boundary or a Part."""
     return as_points(family.domain, quadrature(patches_of(family.domain, over, task)), over)
-
-
-def _stacked(family: Family, points: Mapping[Any, ArrayLike]) -> Array:
-    """[..., D]"""
-    names = family.coordinate_names
-    if not hasattr(points, "keys"):
-        raise InputError(f"points are a mapping from {', '.join(names)} to arrays")
-    given = {str(key): points[key] for key in points}
-    for name in names:
-        if name not in given:
-            raise InputError(f"the points have no {name!r}; the coordinates are {', '.join(names)}")
-    for name in family.parameter_names:
-        if name in given:
-            raise InputError(f"{name} is a parameter, not a coordinate: solve for another value")
-    try:
-        columns = [np.asarray(given[name], dtype=float) for name in names]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"coordinates must be numbers: {error}") from None
-    try:
-        return np.stack(np.broadcast_arrays(*columns), axis=-1)
-    except ValueError:
-        shapes = (f"{name} {each.shape}" for name, each in zip(names, columns, strict=True))
-        raise InputError(f"the shapes do not broadcast: {', '.join(shapes)}") from None
-
-
-def _filled(inside: np.ndarray, values: Array) -> Array:
-    result = np.full(inside.shape, np.nan)
-    result[inside] = values
-    return result

@@ -21,7 +21,7 @@ Test = Callable[[Array, Array], Mask]  # of coordinates and normals
 
 NEGLIGIBLE = 1e-6  # as a share of a patch's or a domain's size
 CURVE_SCAN = 2048
-MAX_TRIALS = 1 << 18
+TRIALS = (1 << 12, 1 << 15, 1 << 18)  # points that measure a cut patch, more for a small one
 
 
 class Sample(NamedTuple):
@@ -49,13 +49,13 @@ class Patch:
 
     @cached_property
     def kept_share(self) -> float:
-        count = 4096
-        while self.keep:
+        if self.keep is None:
+            return 1.0
+        for count in TRIALS:
             hits = int(self.holds(spread(count, np.full(self.dimension, 0.5))).sum())
-            if hits >= 256 or count >= MAX_TRIALS:
-                return hits / count
-            count *= 8
-        return 1.0
+            if hits >= 256 or (hits == 0 and count > TRIALS[0]):
+                break
+        return hits / count
 
     def scatter(self, count: int, shift: Array) -> tuple[Array, Array]:
         if self.keep is None:

@@ -83,7 +83,7 @@ def _cross(first: Array, second: Array) -> Array:
 
 def _signed_distance(xs: Array, starts: Array, ends: Array) -> Array:
     """Each edge looks only at the points level with it, so many edges cost little more."""
-    reach = 1e-3
+    reach = 0.02
     order = np.argsort(xs[:, 1])
     x, y = xs[order].T
     nearest, inside = np.full(len(xs), reach), np.zeros(len(xs), bool)

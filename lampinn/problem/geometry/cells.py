@@ -1,0 +1,159 @@
+"""Cells that fill a domain and leave its holes open, for export and plots."""
+
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from lampinn.problem.geometry.box import Box
+from lampinn.problem.geometry.domain import Domain, Region
+from lampinn.problem.geometry.mesh import Mesh
+from lampinn.problem.geometry.operations import Product, SetOperation
+from lampinn.problem.geometry.patches import NEGLIGIBLE, Indices, Patch, kept_intervals
+from lampinn.problem.terms import Array, Task
+
+CELLS_PER_AXIS = {1: 400, 2: 100, 3: 24}
+SEGMENTS_PER_CURVE = 48  # at least, so that a small hole stays round
+SIMPLICES = {1: "line", 2: "triangle", 3: "tetra"}
+EXTRUDED = {"line": "quad", "triangle": "wedge", "quad": "hexahedron"}
+
+
+class Cells(NamedTuple):
+    points: Array  # [N, D]
+    kind: str  # as meshio names it
+    corners: Indices  # [M, corners of one cell]
+
+
+def cells_of(
+    domain: Domain,
+    task: Task,
+    fixed: dict[sp.Symbol, float] | None = None,
+    resolution: int | None = None,
+) -> Cells:
+    """Of the section where the `fixed` coordinates have those values, with one to three left."""
+    values = tuple((each.name, task[each.name]) for each in domain.parameters)
+    return _section_cells(domain, values, tuple((fixed or {}).items()), resolution)
+
+
+@lru_cache(maxsize=8)
+def _section_cells(
+    domain: Domain,
+    values: tuple[tuple[str, float], ...],
+    fixed: tuple[tuple[sp.Symbol, float], ...],
+    resolution: int | None,
+) -> Cells:
+    task, section = dict(values), domain
+    for x, value in fixed:
+        bounds = zip(section.coordinates, zip(*section.bounds(task), strict=True), strict=True)
+        enclosing = Box({other: ends for other, ends in bounds if other != x})
+        section = _section(section, x, value, task) or enclosing
+    points, kind, corners = _cells(
+        section, task, resolution or CELLS_PER_AXIS[len(section.coordinates)]
+    )
+    columns = dict(zip(section.coordinates, points.T, strict=True)) | dict(fixed)
+    points = np.column_stack(np.broadcast_arrays(*(columns[x] for x in domain.coordinates)))
+    if fixed:
+        corners = corners[domain.contains(points, task)[corners].all(axis=1)]
+    used, corners = np.unique(corners, return_inverse=True)
+    return Cells(points[used], kind, corners)
+
+
+def _section(domain: Domain, x: sp.Symbol, value: float, task: Task) -> Domain | None:
+    """None unless the shape is the same all along `x`, and reaches `value`."""
+    low, high = (bound[domain.coordinates.index(x)] for bound in domain.bounds(task))
+    if not low <= value <= high:
+        return None
+    if isinstance(domain, Box):
+        return Box(
+            {other: ends for other, ends in domain.intervals.items() if other != x}, domain.name
+        )
+    if not isinstance(domain, Product | SetOperation):
+        return None
+    sides = [side for side in (domain.first, domain.second) if side.coordinates != (x,)]
+    found = [_section(side, x, value, task) if x in side.coordinates else side for side in sides]
+    kept = [side for side in found if side is not None]
+    return reduce(type(domain), kept) if len(kept) == len(sides) else None
+
+
+def _cells(domain: Domain, task: Task, resolution: int) -> Cells:
+    if isinstance(domain, Mesh):
+        return _oriented(domain.points, domain.cells)
+    if isinstance(domain, Product):
+        return _extruded(
+            *(_cells(side, task, resolution) for side in (domain.first, domain.second))
+        )
+    if isinstance(domain, Box):
+        ends = zip(*domain.bounds(task), strict=True)
+        axes = (np.linspace(low, high, resolution + 1)[:, None] for low, high in ends)
+        return reduce(_extruded, (_oriented(axis, _segments(resolution)) for axis in axes))
+    return _triangulated(domain.at(task), resolution)
+
+
+def _segments(count: int) -> Indices:
+    return np.arange(count)[:, None] + np.arange(2)
+
+
+def _oriented(points: Array, simplices: Indices) -> Cells:
+    inverted = np.linalg.det(np.diff(points[simplices], axis=1)) < 0
+    swapped = simplices[:, [1, 0, *range(2, simplices.shape[1])]]
+    corners = np.where(inverted[:, None], swapped, simplices)
+    return Cells(points, SIMPLICES[points.shape[1]], corners)
+
+
+def _extruded(base: Cells, line: Cells) -> Cells:
+    if line.kind != "line":
+        points, kind, corners = _extruded(line, base)
+        return Cells(np.roll(points, 1, axis=1), kind, corners)
+    count = len(base.points)
+    points = np.hstack([np.tile(base.points, (len(line.points), 1)), line.points.repeat(count, 0)])
+    bottom, top = (count * ends[:, None, None] + base.corners for ends in line.corners.T)
+    corners = np.concatenate([bottom, top[..., ::-1] if base.kind == "line" else top], axis=2)
+    return Cells(points, EXTRUDED[base.kind], corners.reshape(-1, corners.shape[2]))
+
+
+def _triangulated(region: Region, resolution: int) -> Cells:
+    """Delaunay's simplices on a lattice and the boundary, without those that lie outside."""
+    from scipy.spatial import Delaunay
+
+    dimension, size = len(region.low), region.size
+    lattice = region.low + size * _lattice(resolution, dimension)
+    clear = 0.3 / resolution * size.min() / size.max()
+    outline = (_nodes(patch, size, resolution) for face in region.faces.values() for patch in face)
+    points = np.vstack([*outline, lattice[region.distance(lattice, size) < -clear]])
+    unit = (points - region.low) / size
+    _, distinct = np.unique(np.round(unit / (4 * NEGLIGIBLE)), axis=0, return_index=True)
+    points, unit = points[distinct], unit[distinct]
+    simplices = _segments(len(unit) - 1) if dimension == 1 else Delaunay(unit).simplices
+    solid = np.abs(np.linalg.det(np.diff(unit[simplices], axis=1))) > 1e-13
+    inside = region.distance(points[simplices].mean(axis=1), size) < 1e-12  # 0 on a union's seam
+    return _oriented(points, simplices[solid & inside])
+
+
+def _lattice(cells: int, dimension: int) -> Array:
+    nodes = np.indices((cells + 1,) * dimension).reshape(dimension, (cells + 1) ** dimension)
+    return nodes.T / cells
+
+
+def _nodes(patch: Patch, size: Array, resolution: int) -> Array:
+    """Points of a boundary patch about a cell apart, with its corners and its cut edges."""
+    if patch.dimension == 0:
+        return patch.place(np.empty((1, 0)))[0]
+    if patch.simplices and patch.dimension == 1:
+        return np.vstack(
+            [
+                np.linspace(start, end, int(np.linalg.norm((end - start) / size) * resolution) + 2)
+                for start, end in patch.simplices.corners
+            ]
+        )
+    diagonal = patch.place(np.linspace(0, 1, 65)[:, None].repeat(patch.dimension, axis=1))[0]
+    length = np.linalg.norm(np.diff(diagonal, axis=0) / size, axis=1).sum() / patch.dimension**0.5
+    least = SEGMENTS_PER_CURVE // patch.dimension**2
+    count = int(np.clip(round(length * resolution), least, 8 * resolution // patch.dimension**2))
+    unit = _lattice(count, patch.dimension)
+    if patch.keep:
+        lines = np.clip(_lattice(count, 1), NEGLIGIBLE, 1 - NEGLIGIBLE)
+        line, starts, ends = kept_intervals(patch, lines, 4 * count)
+        rims = np.column_stack([np.hstack([starts, ends]), np.tile(line / count, 2)])
+        unit = np.vstack([unit[patch.holds(np.clip(unit, NEGLIGIBLE, 1 - NEGLIGIBLE))], rims])
+    return patch.place(unit)[0]

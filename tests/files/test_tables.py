@@ -1,0 +1,91 @@
+import csv
+
+import numpy as np
+import pytest
+
+from lampinn import InputError
+from lampinn.files.tables import Table, read_columns, write_table
+
+CLEAN = "name,E,nu\nµ-steel,2100.5,0.3\nzinc,70000,-0.125\n"
+VARIANTS = {
+    "clean": CLEAN.encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "decimal comma": CLEAN.replace(",", ";").replace(".", ",").encode(),
+    "spaces": CLEAN.replace(",", "   ").encode(),
+    "letter case": CLEAN.replace("E,nu", " e , NU ").encode(),
+    "title": ("Designs for E and nu, second try\n\n" + CLEAN).encode(),
+    "separator line": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+    "empty rows": CLEAN.replace("\n", ",,\n,,,,\n\n").encode(),
+    "comments": CLEAN.replace("zinc", "# softer\nzinc").encode(),
+    "quoted commas": 'name,E,nu\nµ-steel,"2100,5","0,3"\nzinc,70000,"−0,125"\n'.encode(),
+    "grouped": 'name,E,nu\nµ-steel,"2,100.5",0.3\nzinc,"70,000",-0.125\n'.encode(),
+    "grouped by points": "name;E;nu\nµ-steel;2.100,5;0,3\nzinc;70.000;-0,125\n".encode(),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize("content", VARIANTS.values(), ids=VARIANTS)
+def test_every_way_of_saving_gives_the_same_table(saved, content):
+    table = Table(saved(content), ["E", "nu"])
+    assert table.columns == ["name", "E", "nu"]
+    assert [row.cells[0] for row in table] == ["µ-steel", "zinc"]
+    values = table.numbers(table).values
+    assert [values["E"].tolist(), values["nu"].tolist()] == [[2100.5, 70000], [0.3, -0.125]]
+
+
+def test_a_single_column_keeps_its_decimal_commas(saved):
+    assert read_columns(saved("nu\n0,02\n1,5\n"), ["nu"]).values["nu"].tolist() == [0.02, 1.5]
+
+
+def test_letter_case_tells_time_from_temperature(saved):
+    found = read_columns(saved("X,T,t\n1,300,2\n1,,3\n1,#N/A,4\n"), ["x", "t"], ["T", "q"])
+    np.testing.assert_array_equal(found.values["T"], [300, np.nan, np.nan])
+    assert (found.values["t"].tolist(), found.lines.tolist()) == ([2, 3, 4], [2, 3, 4])
+
+
+def test_what_numpy_saves_is_read_exactly(tmp_path):
+    values = np.random.default_rng(0).normal(size=(50, 2)) * 10.0 ** np.arange(-25, 25)[:, None]
+    np.savetxt(tmp_path / "a.txt", values, header="x y")
+    np.testing.assert_array_equal(read_columns(tmp_path / "a.txt", "xy").values["y"], values[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("E,mu\n1,2\n", "no column is named nu; the header has 'E', 'mu'"),
+        ("E,nu,nu\n1,2,3\n", "two columns are named nu"),
+        ("E,nu\n1,0,3\n", "line 2: 3 cells .* decimal comma"),
+        ("E,nu\n1,2\n\n3,\n", "line 4: column nu needs a number"),
+        ("E,nu\n1,2 mm\n", "'2 mm' in column nu is not a number"),
+        ("E,nu\n1,1e999\n", "too large"),
+        ("E;nu\n1.234;2\n", "may mean 1234 or a fraction"),
+        ('E,nu\n"1,234",2\n', "may mean 1234 or a fraction"),
+        ('E,nu,note\n1,2,"open\n3,4,\n', "line 2: a quote"),
+        ("name,E,nu\na,1,2\nTotal,1,2\n", "row of totals"),
+        (b"PK\x03\x04" + bytes(range(256)) * 4, "save the sheet as CSV"),
+    ],
+)
+def test_a_refusal_names_its_cause(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read_columns(saved(content), ["E", "nu"])
+
+
+def test_written_text_is_no_formula(tmp_path):
+    with write_table(tmp_path / "out.csv", ["=name", "value"]) as write:
+        write({"=name": "@SUM(A1)", "value": np.float64(-0.1)})
+        write(["-1+2", "-0,5"])
+    with (tmp_path / "out.csv").open() as file:
+        rows = list(csv.reader(file))
+    assert rows == [["'=name", "value"], ["'@SUM(A1)", "-0.1"], ["'-1+2", "-0,5"]]
