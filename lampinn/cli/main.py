@@ -10,12 +10,13 @@ import typer
 
 from lampinn import __version__
 from lampinn.cli.jobs import BAD_INPUT, INTERRUPTED
+from lampinn.cli.new_plugin import new_plugin
 from lampinn.cli.plugins import plugins
 from lampinn.cli.solve import solve
 from lampinn.cli.train import run, train
 from lampinn.errors import BackendError, InputError
 
-COMMANDS: list[Callable[..., int | None]] = [run, train, solve, plugins]
+COMMANDS: list[Callable[..., int | None]] = [run, train, solve, plugins, new_plugin]
 
 app = typer.Typer(
     help="Train once on a family of PDEs, then solve each new design in moments.",

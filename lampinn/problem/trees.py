@@ -90,7 +90,7 @@ def _applied(operation: type, operands: list[sp.Basic]) -> sp.Basic:
 
 def _is_costly(operation: type, operands: list[sp.Basic]) -> bool:
     if operation is sp.Pow and len(operands) == 2:
-        return _bits(operands[0]) * _largest(operands[1]) > _MAX_BITS and operands[1].is_number
+        return _bits(operands[0]) * _largest(operands[1]) > _MAX_BITS
     if operation is sp.exp:
         products = (term.as_coeff_Mul() for each in operands for term in each.atoms(sp.Mul))
         return any(

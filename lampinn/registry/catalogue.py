@@ -91,8 +91,8 @@ class Catalogue:
                 self._offers[kind] = {}
                 for source, manager in self._plugins:
                     with self._reporting(source, f"{HOOKS[kind]} failed"):
-                        for result in getattr(manager.hook, HOOKS[kind])():
-                            self._accept(kind, source, result)
+                        for hook in getattr(manager.hook, HOOKS[kind]).get_hookimpls():
+                            self._accept(kind, source, hook.function())
             return self._offers[kind]
 
     def _accept(self, kind: Kind, source: EntryPoint, result: Any) -> None:
@@ -105,7 +105,8 @@ class Catalogue:
                     _check_type(kind, item)
                     self._offer(kind, source, item.name, lambda item=item: item)  # type: ignore[misc]
         else:
-            raise InputError(f"it must return a list, not {result!r}")
+            given = "nothing" if result is None else repr(result)
+            raise InputError(f"it must return a list, and returned {given}")
 
     def _offer(self, kind: Kind, source: EntryPoint, name: Any, make: Callable[[], Any]) -> None:
         offers = self._offers[kind]

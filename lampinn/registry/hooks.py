@@ -16,15 +16,15 @@ _hookspec = pluggy.HookspecMarker(PROJECT)
 
 
 @_hookspec
-def lampinn_families() -> "Iterable[Family] | Mapping[str, Callable[[], Family]] | None":
+def lampinn_families() -> "Iterable[Family] | Mapping[str, Callable[[], Family]]":
     """Families or, to put off the cost, a mapping of name to a function that declares one."""
 
 
 @_hookspec
-def lampinn_clusterers() -> "Iterable[Clusterer] | Mapping[str, Callable[[], Clusterer]] | None":
+def lampinn_clusterers() -> "Iterable[Clusterer] | Mapping[str, Callable[[], Clusterer]]":
     """Clustering algorithms, in either of the same two forms."""
 
 
 @_hookspec
-def lampinn_methods() -> "Iterable[Method] | Mapping[str, Callable[[], Method]] | None":
+def lampinn_methods() -> "Iterable[Method] | Mapping[str, Callable[[], Method]]":
     """Meta-learning methods, in either of the same two forms."""

@@ -18,19 +18,19 @@ Points = Mapping[str, np.ndarray]
 
 _SHEAR = 1 / (2 * (1 + POISSON))
 _LAME = POISSON / (1 - POISSON**2)  # of plane stress; both are for E = 1
-_CELLS = 48  # even, so that the plate's far corner is a node of the polar grid
 
 
 class SolvedPlate:
     """The response to each of the two tractions at E = 1, of which every task is a sum."""
 
-    def __init__(self, radius: float) -> None:
-        self._radius = radius
-        lines = np.linspace(0, 1, _CELLS + 1)
+    def __init__(self, radius: float, cells: int) -> None:
+        """`cells` a side is even, so that the far corner is a node of the polar grid."""
+        self._radius, self._cells = radius, cells
+        lines = np.linspace(0, 1, self._cells + 1)
         self._grid = skfem.MeshQuad.init_tensor(lines, lines)
-        self._cell_at = np.empty((_CELLS, _CELLS), dtype=int)
+        self._cell_at = np.empty((self._cells, self._cells), dtype=int)
         centres = self._grid.p[:, self._grid.t].mean(axis=1)
-        self._cell_at[*(centres * _CELLS).astype(int)] = np.arange(_CELLS**2)
+        self._cell_at[*(centres * self._cells).astype(int)] = np.arange(self._cells**2)
         mesh = skfem.MeshQuad2.from_mesh(self._grid)
         mesh = replace(mesh, doflocs=self._to_plate(*mesh.doflocs))
         self._basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementQuad2()), intorder=4)
@@ -67,7 +67,7 @@ class SolvedPlate:
         """The displacement [2, N] and its gradient [2, 2, N] at E = 1."""
         basis, nodal = self._basis, self._responses @ (f, k)
         on_grid = self._to_grid(points["x"], points["y"]).clip(0, 1)
-        cells = self._cell_at[*(on_grid * _CELLS).astype(int).clip(max=_CELLS - 1)]
+        cells = self._cell_at[*(on_grid * self._cells).astype(int).clip(max=self._cells - 1)]
         local = self._grid.mapping().invF(on_grid[:, :, None], tind=cells)
         value, gradient = np.zeros((2, len(cells))), np.zeros((2, 2, len(cells)))
         for index, dofs in enumerate(basis.element_dofs[:, cells]):

@@ -13,7 +13,7 @@ def finite_elements(
 ) -> dict[str, np.ndarray]:
     from lampinn_plugins.families._plate_elements import solved_plate
 
-    u, v = solved_plate(radius=0).displacement(task["E"], task["f"], task["k"], points)
+    u, v = solved_plate(radius=0, cells=80).displacement(task["E"], task["f"], task["k"], points)
     return {"u": u, "v": v}
 
 

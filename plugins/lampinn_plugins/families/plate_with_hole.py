@@ -17,7 +17,7 @@ def finite_elements(
 ) -> dict[str, np.ndarray]:
     from lampinn_plugins.families._plate_elements import solved_plate
 
-    solved = solved_plate(task["r"])
+    solved = solved_plate(task["r"], cells=48)
     u, v = solved.displacement(task["E"], task["f"], _UNIFORM_TRACTION, points)
     return {"u": u, "v": v, "von_mises": solved.von_mises(task["f"], _UNIFORM_TRACTION, points)}
 
