@@ -14,6 +14,7 @@ _EXPORTS = {
     "Context": "lam.context",
     "Family": "problem.family",
     "InputError": "errors",
+    "LamPinn": "lam.lam_method",
     "LayeredNetwork": "network",
     "Layers": "network",
     "Mesh": "problem.geometry",

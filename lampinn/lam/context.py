@@ -24,9 +24,7 @@ from lampinn.problem.terms import Array, Task
 class Context(Engine):
     """Counts each gradient evaluation in `spent`, for a method to hold against `budget`."""
 
-    def __init__(
-        self, family: Family, settings: Settings, clusterer: Clusterer | None = None
-    ) -> None:
+    def __init__(self, family: Family, settings: Settings, clusterer: Clusterer) -> None:
         super().__init__(family, settings)
         self.clusterer = clusterer
         self.tasks = design_tasks(family)
@@ -69,13 +67,25 @@ class Context(Engine):
         )
 
     def places(self, tasks: Sequence[Task]) -> Tensor:
-        """The parameters [T, P], from -1 to 1 over their ranges, and on a log scale where declared."""
+        """The parameters [T, P], from -1 to 1 over their ranges, each on its declared scale."""
         places = 2 * unit_coordinates(self.family, tasks) - 1
         return torch.tensor(places, dtype=self.dtype, device=self.kernel.device)
 
     def nearest(self, task: Task) -> int:
         """The index of the design task whose parameters are nearest to this one's."""
         return int((self.places(self.tasks) - self.places([task])).square().sum(1).argmin())
+
+    def batches(self, size: int, cost: float = 1, reserve: float = 0) -> list[list[int]]:
+        """As many batches of the design's indices as the budget allows, less `reserve`.
+
+        Each member costs `cost`. They come from shuffled passes, so all tasks get equal turns.
+        """
+        size = min(size, len(self.tasks))
+        count = max(0, int((self.remaining - reserve) / (size * cost)))
+        order: list[int] = []
+        while len(order) < count * size:
+            order += torch.randperm(len(self.tasks), generator=self.generator).tolist()
+        return [order[start : start + size] for start in range(0, count * size, size)]
 
     def loss(
         self, network: nn.Module, task: Task, draw: int = 0, interior: int | None = None
@@ -91,8 +101,7 @@ class Context(Engine):
         interior: Counts = None,
     ) -> Tensor:
         """[T]: each network's loss on its task, in one kernel call. More points cost more."""
-        size = sum(interior) / self.settings.interior if interior else len(tasks)
-        self.spent += size if torch.is_grad_enabled() else size * FORWARD_COST
+        self.spent += self._cost(tasks, interior) * (1 if torch.is_grad_enabled() else FORWARD_COST)
         return self.kernel.loss(networks, self.bounds(tasks, draw, interior))
 
     def fit(self, network: nn.Module, task: Task, steps: int, rate: float | None = None) -> Array:

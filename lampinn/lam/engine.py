@@ -19,6 +19,8 @@ from lampinn.problem.scaling import family_scales, reframed, sized
 from lampinn.problem.terms import Array, Points, Scales, Task, Term
 
 WARM_UP_STEPS = 10
+# With more weight, Adam meets the scaled conditions first and then crawls along the equations.
+CONDITION_WEIGHT = 0.1
 FORWARD_COST = 1 / 3  # of a gradient evaluation: the backward pass makes two products for each
 _WORK_PER_CALL = 1e10  # weights × points × steps; between calls, Ctrl-C and progress get through
 _REMEMBERED_POINTS = 2_000_000  # over all the bound tasks that are kept
@@ -94,6 +96,7 @@ class Engine:
         steps: int,
         *,
         draw: int = 0,
+        interior: Counts = None,
         tied: bool = False,
     ) -> Array:
         """Trains the weights in place, natively, and returns the loss [T, steps] before each step.
@@ -103,7 +106,7 @@ class Engine:
         """
         if isinstance(rates, int | float):
             rates = [rates] * len(shape.group_sizes)
-        bounds, factors, state = self.bounds(tasks, draw), schedule(steps), None
+        bounds, factors, state = self.bounds(tasks, draw, interior), schedule(steps), None
         chunk = max(1, int(_WORK_PER_CALL / (weights.numel() * self.settings.interior)))
         history = np.empty((len(tasks), steps))
         for start in range(0, steps, chunk):
@@ -111,8 +114,11 @@ class Engine:
             losses, state = self.kernel.adam(shape, weights, bounds, rates, part, state, tied)
             history[:, start : start + chunk] = losses.numpy(force=True)
             self.advance(losses.numel())
-        self.spent += history.size
+        self.spent += steps * self._cost(tasks, interior)
         return history
+
+    def _cost(self, tasks: Sequence[Task], interior: Counts) -> float:
+        return sum(interior) / self.settings.interior if interior else len(tasks)
 
     def _new_kernel(self, dtype: torch.dtype) -> Kernel:
         return Kernel(self.family, self._terms, dtype, self.settings.backend)
@@ -140,5 +146,6 @@ class Engine:
         family, task = self.family, dict(values)
         points = self._points(task, draw, interior)
         scales = sized(reframed(self.scales, family, task), family, task, points)
-        weights = dict.fromkeys(("condition", "data"), self.settings.condition_weight)
+        weight = self.settings.condition_weight or CONDITION_WEIGHT
+        weights = dict.fromkeys(("condition", "data"), weight)
         return self._kernel(dtype).bind(task, points, scales, weights)

@@ -36,7 +36,7 @@ def choose_first_layer(engine: Engine, shape: Shape) -> FirstLayer:
         trial = replace(shape, activation=activation)
         starts = [trial.initial(seeded(settings.seed), frequency) for frequency in frequencies]
         weights = torch.stack(starts).to(engine.kernel.device, engine.dtype)
-        engine.adam(trial, weights, tasks, settings.rate, round(steps))
+        engine.adam(trial, weights, tasks, settings.reference_rate, round(steps))
         losses.append(engine.values(trial, weights, tasks, HELD_OUT))
     return candidates[int(torch.cat(losses).nan_to_num(torch.inf).argmin())]
 

@@ -46,7 +46,9 @@ def survey(context: Context, settings: Settings, work: Work) -> Trained:
 def train_reference(context: Context, settings: Settings) -> tuple[Shape, Tensor, Array]:
     shape = replace(context.shape, width=settings.width)
     weights, centre = context.initial(shape)[None], context.family.centre
-    curve = context.adam(shape, weights, [centre], settings.rate, settings.reference_steps)[0]
+    curve = context.adam(
+        shape, weights, [centre], settings.reference_rate, settings.reference_steps
+    )[0]
     if not (np.isfinite(curve).all() and weights.isfinite().all()):
         raise InputError(
             f"The loss of {context.family.name!r} is not finite on its centre task, {centre}. Look "
@@ -58,7 +60,7 @@ def train_reference(context: Context, settings: Settings) -> tuple[Shape, Tensor
 def probe(context: Context, shape: Shape, reference: Tensor, steps: int) -> Array:
     """The first, last and mean loss [T, 3] of a short transfer to each design task."""
     weights = reference.repeat(len(context.tasks), 1)
-    rate = context.settings.transfer_rate
+    rate = context.settings.reference_rate
     return loss_statistics(context.adam(shape, weights, context.tasks, rate, max(1, steps)))
 
 

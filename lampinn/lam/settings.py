@@ -38,7 +38,7 @@ class Settings:
     preset: str = _text("default", "The training algorithm.", "default", "paper")
     seed: int = _number(0, 0, 2**31 - 1, "Seeds the weights, points and clusters.")
     backend: str = _text("auto", "Where the kernels run.", *BACKENDS)
-    precision: str = _text("float64", "The precision of Adam.", "float32", "float64")
+    precision: str = _text("float32", "The precision of Adam.", "float32", "float64")
 
     width: int = _number(16, 1, 256, "Neurons in each hidden layer.")
     input_depth: int = _number(1, 1, 8, "Hidden layers in each input network.")
@@ -52,16 +52,18 @@ class Settings:
     boundary: int = _number(64, 1, MAX_POINTS, "Points on each boundary.")
     condition_weight: float = _number(10.0, 1e-6, 1e9, "The conditions' weight in the loss.")
 
-    reference_steps: int = _steps(2000, "Steps on the centre task.")
-    affinity_steps: int = _steps(50, "Steps on each design task, to measure its affinity.")
-    cluster_steps: int = _steps(200, "Steps on a cluster's task in each round.")
-    meta_steps: int = _steps(100, "Steps of the meta network alone in each round.")
+    reference_steps: int = _steps(1500, "Adam steps on the centre task.")
+    affinity_steps: int = _steps(30, "Adam steps on each design task, to measure its affinity.")
+    cluster_steps: int = _steps(200, "Adam steps on a cluster's task in each round.")
+    meta_steps: int = _steps(20, "Adam steps of the meta network alone in each round.")
     epochs: int = _number(1, 1, 1000, "Passes over the design in the two-phase training.")
-    budget: int = _steps(12_000, "Gradient evaluations for each method's training in a comparison.")
-    transfer_steps: int = _steps(1000, "Adam steps on a new task.")
-    rate: float = _rate(2e-3, "Adam's rate in training.")
-    meta_rate: float = _rate(5e-5, "Adam's rate while the meta network trains alone.")
-    transfer_rate: float = _rate(2e-3, "Adam's rate on a new task.")
+    budget: int = _steps(10_000, "Gradient evaluations for each method's training in a comparison.")
+    transfer_steps: int = _steps(500, "Adam steps on a new task.")
+    reference_rate: float = _rate(2e-2, "Adam's rate for the reference and the affinities.")
+    rate: float = _rate(1e-2, "Adam's rate in training on the design.")
+    shared_rate: float = _number(0.1, 0, 1, "The meta network's share of it on a cluster's task.")
+    meta_rate: float = _rate(3e-4, "Adam's rate while the meta network trains alone.")
+    transfer_rate: float = _rate(1e-2, "Adam's rate on a new task.")
     routing_rate: float = _rate(0.05, "Adam's rate for the routing weights.")
 
     def __post_init__(self) -> None:
@@ -72,7 +74,7 @@ class Settings:
 # How each preset differs from the values above.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "paper": {"precision": "float32", "width": 32, "activation": "auto"},
+    "paper": {"width": 32, "condition_weight": 0.1, "transfer_steps": 1000},
 }
 
 

@@ -1,4 +1,4 @@
-"""The paper's two phases: each cluster trains its input network, then all train the meta network."""
+"""The paper's two phases: each cluster trains its input network, then all the meta network."""
 
 from collections.abc import Sequence
 
@@ -32,17 +32,20 @@ def train_round(
     """
     routes = SIDE_ROUTE + (MAIN_ROUTE - SIDE_ROUTE) * torch.eye(len(tasks)).to(weights)
 
-    def phase(members: list[int], branches: list[int], rate: float, steps: int) -> Array:
+    def phase(members: list[int], rates: dict[int | None, float], steps: int) -> Array:
+        """`rates` go by input network, with None for the meta network."""
         nonlocal weights
         rows = weights.repeat(len(members), 1)
         rows[:, shape.routing] = routes[members]
-        rates = [rate * trains for trains in shape.select(branches, routing=False)]
-        history = context.adam(shape, rows, [tasks[j] for j in members], rates, steps, tied=True)
+        by_layer = [*(rates.get(layer.branch, 0) for layer in shape.layers), 0]
+        history = context.adam(shape, rows, [tasks[j] for j in members], by_layer, steps, tied=True)
         if np.isfinite(history).all() and rows.isfinite().all():
             weights = rows[0]
         return history.sum(axis=0)
 
-    everyone = list(range(len(tasks)))
-    first = [phase([j], [j + 1], settings.rate, settings.cluster_steps) for j in everyone]
-    second = phase(everyone, [], settings.meta_rate, settings.meta_steps)
+    everyone, shared = list(range(len(tasks))), settings.shared_rate * settings.rate
+    first = [
+        phase([j], {j + 1: settings.rate, None: shared}, settings.cluster_steps) for j in everyone
+    ]
+    second = phase(everyone, {None: settings.meta_rate}, settings.meta_steps)
     return weights, np.concatenate(first), second

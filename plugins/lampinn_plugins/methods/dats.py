@@ -1,0 +1,71 @@
+"""DATS (Toloubidokhti et al., ICLR 2024): MAD, with effort moved to the tasks that need it."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+import lampinn as lp
+from lampinn_plugins.methods.computed import Computed
+from lampinn_plugins.methods.mad import Mad
+
+TRAINING, VALIDATION = 0, 1  # draws of points
+FEWEST_POINTS = 10
+
+
+@dataclass(frozen=True)
+class Dats(Mad):
+    """Effort is residual points, as the authors give MAD, or in the other variant loss weights."""
+
+    name: str = "dats"
+    variant: str = "published"
+    reviews: int = 8  # of the tasks' shares, evenly spaced after a first stretch at equal shares
+    sharpness: float = 1.0  # η, for scores in units of the largest
+
+    def variants(self) -> list[lp.Method]:
+        return [self, replace(self, variant="weights")]
+
+    def learn(
+        self,
+        context: lp.Context,
+        parameters: list[Tensor],
+        networks: list[Computed],
+        codes: list[Tensor],
+    ) -> None:
+        count = len(context.tasks)
+        # A review takes two gradients a task. The last pass may meet only its costly tasks.
+        batches = context.batches(self.batch, reserve=(2 * self.reviews + 4) * count)
+        period = len(batches) // (self.reviews + 1) + 1
+        efforts = [1.0] * count
+
+        def objective(step: int) -> Tensor:
+            if step and step % period == 0:
+                efforts[:] = (count * self.shares(context, parameters, networks)).tolist()
+            batch = batches[step]
+            if self.variant == "weights":
+                losses = self.losses(context, networks, codes, batch)
+                return losses * losses.new_tensor([efforts[index] for index in batch])
+            points = [int(efforts[index] * context.settings.interior) for index in batch]
+            return self.losses(
+                context, networks, codes, batch, [max(FEWEST_POINTS, n) for n in points]
+            )
+
+        context.minimise(parameters, objective, len(batches))
+
+    def shares(
+        self, context: lp.Context, parameters: list[Tensor], networks: list[Computed]
+    ) -> Tensor:
+        """More for a task whose gradient does more to lower all the tasks' validation losses."""
+
+        def directions(draw: int) -> Tensor:
+            """[T, parameters]: each gradient, at the length of its loss's root."""
+            rows = []
+            for network, task in zip(networks, context.tasks, strict=True):
+                loss = context.loss(network, task, draw)
+                parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
+                gradient = torch.cat([part.flatten() for part in parts])
+                rows.append(loss.detach().sqrt() * nn.functional.normalize(gradient, dim=0))
+            return torch.stack(rows)
+
+        scores = directions(TRAINING) @ directions(VALIDATION).sum(dim=0)
+        return (self.sharpness * scores / scores.abs().max()).nan_to_num().softmax(dim=0)
