@@ -10,10 +10,10 @@ from lampinn.problem.terms import Array
 def as_numbers(values: ArrayLike, what: str) -> Array:
     """Floats, with NaN for what is masked."""
     try:
-        array = np.ma.asarray(values)
+        array: np.ma.MaskedArray = np.ma.asarray(values)
         if np.iscomplexobj(array):
             raise TypeError("they are complex")
-        return array.astype(float).filled(np.nan)
+        return np.ma.filled(array.astype(float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be real numbers: {error}") from None
 

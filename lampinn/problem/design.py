@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,22 +18,13 @@ _TASKS_PER_PARAMETER = 8
 
 
 def design_tasks(family: "Family") -> list[Task]:
-    """Every combination of the parameters' levels or, past 81, a space-filling design.
-
-    Either holds the centre task.
-    """
+    """Every combination of the parameters' levels or, past 81, a space-filling design."""
     levels = [parameter.levels for parameter in family.parameters]
     # One parameter's levels are a list that the user wrote, not an explosion.
     if math.prod(map(len, levels)) <= MAX_FACTORIAL_TASKS or len(levels) == 1:
         rows = itertools.product(*levels)
         return [dict(zip(family.parameter_names, row, strict=True)) for row in rows]
-    from scipy.stats import qmc
-
-    count = _TASKS_PER_PARAMETER * len(levels)
-    strata = qmc.LatinHypercube(len(levels), scramble=False, optimization="random-cd", rng=0)
-    # Stretched so that each range is reached at both ends, as the factorial design does.
-    units = (strata.random(count) * count - 0.5) / (count - 1)
-    return [family.centre, *tasks_at(family, units)]
+    return [family.centre, *tasks_at(family, _latin_hypercube(len(levels)))]
 
 
 def random_tasks(family: "Family", count: int, seed: int, reach: float = 1.0) -> list[Task]:
@@ -53,3 +45,13 @@ def tasks_at(family: "Family", units: Iterable[Iterable[float]]) -> list[Task]:
         {p.name: p.at(float(unit)) for p, unit in zip(family.parameters, row, strict=True)}
         for row in units
     ]
+
+
+@cache
+def _latin_hypercube(dimension: int) -> Array:
+    from scipy.stats import qmc
+
+    count = _TASKS_PER_PARAMETER * dimension
+    strata = qmc.LatinHypercube(dimension, scramble=False, optimization="random-cd", rng=0)
+    # Stretched so that each range is reached at both ends, as the factorial design does.
+    return (strata.random(count) * count - 0.5) / (count - 1)

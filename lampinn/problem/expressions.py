@@ -23,10 +23,12 @@ _FUNCTIONS_OF_FIELDS = (
     *(sp.Abs, sp.sign, sp.Min, sp.Max, sp.Piecewise, sp.Heaviside),
 )
 
+# NumPy and SciPy lack these, and SymPy can take minutes over one value.
+_SLOW = {"appellf1", "elliptic_pi", "lerchphi", "marcumq", "polylog", "stieltjes"}
 _BUILDERS = (
     *(sp.Add, sp.Mul, sp.Pow, sp.Mod, ExprCondPair),
     *(sp.Eq, sp.Ne, sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.And, sp.Or, sp.Not, sp.Xor, sp.ITE),
-    *(getattr(sp.functions, name) for name in sp.functions.__all__),
+    *(getattr(sp.functions, name) for name in sp.functions.__all__ if name not in _SLOW),
 )
 # All that an expression may be built from, by the names under which it is stored.
 OPERATIONS = {builder.__name__: builder for builder in _BUILDERS if isinstance(builder, type)}
@@ -111,7 +113,7 @@ def check_size(expression: sp.Basic, what: str) -> None:
 
 def check_lowerable(expression: sp.Expr, what: str) -> None:
     """Name the first construct that neither the kernels nor NumPy can evaluate."""
-    if expression.has(sp.I):
+    if expression.has(sp.I) or any(p.is_number and not p.is_real for p in expression.atoms(sp.Pow)):
         raise InputError(f"{what} is complex; use one field a real part and one an imaginary part")
     if expression.has(sp.nan, sp.zoo):
         raise InputError(f"{what} holds an undefined value, such as a division by zero")
@@ -127,6 +129,7 @@ def check_lowerable(expression: sp.Expr, what: str) -> None:
 
 
 def _obstacle(node: sp.Basic) -> str | None:
+    unknown = "has no counterpart in NumPy or SciPy"
     if isinstance(node, sp.Derivative):
         if not isinstance(node.expr, AppliedUndef):
             return "is a derivative that SymPy cannot work out"
@@ -139,13 +142,13 @@ def _obstacle(node: sp.Basic) -> str | None:
     elif isinstance(node, sp.Symbol | sp.Rational | sp.Float | sp.Tuple | AppliedUndef):
         return None
     elif OPERATIONS.get(type(node).__name__) is not type(node):
-        return None if node in CONSTANTS.values() else "is not one of SymPy's standard functions"
+        return None if node in CONSTANTS.values() else unknown
     elif isinstance(node, sp.Function) and not isinstance(node, _FUNCTIONS_OF_FIELDS):
         if node.has(AppliedUndef):
             known = ", ".join(function.__name__ for function in _FUNCTIONS_OF_FIELDS)
             return f"applies {node.func} to a field, and the kernels know powers, {known}"
         if not _is_numeric(node):
-            return "has no counterpart in NumPy or SciPy"
+            return unknown
     return None
 
 

@@ -62,7 +62,7 @@ def _columns(
         return table.values, lambda row: f"{data}, line {table.lines[row]}"
     if not hasattr(data, "items"):
         raise InputError(f"data must be a CSV path or a mapping, not a {type(data).__name__}")
-    given = {getattr(key, "name", key): value for key, value in data.items()}
+    given = {str(getattr(key, "name", key)): value for key, value in data.items()}
     faults = [f"no column {name!r}" for name in family.coordinate_names if name not in given]
     known = (*family.coordinate_names, *quantities)
     faults += [f"an unknown column {name!r}" for name in given if name not in known]

@@ -73,7 +73,7 @@ def _jump(family: "Family", points: Points, equation: int, jet: int, axis: int) 
 
     def slope(xs: Array) -> Array:
         gauge = _gauges(family, family.terms[0], Points(xs, points.weights))[equation]
-        return np.broadcast_to(gauge.slopes(np.ones(len(gauge.form.variables)))[jet], len(xs))
+        return np.broadcast_to(gauge.slopes()[jet], len(xs))
 
     left, right = points.coordinates, points.coordinates.copy()
     right[:, axis] = np.roll(left[:, axis], 1)
@@ -102,7 +102,7 @@ def _idle_conditions(family: "Family", points: dict[Term, Points]) -> Iterator[s
         ):
             form = gauge.form
             settled = form.is_linear and not sp.Tuple(*form.slopes).has(*family.parameters)
-            if settled and not any(map(np.any, gauge.slopes(np.zeros(len(form.variables))))):
+            if settled and not any(map(np.any, gauge.slopes())):
                 yield f"{residual} = 0 has no effect on {term.name}: its factors vanish there"
 
 
@@ -116,7 +116,7 @@ def _backward_diffusion(family: "Family", points: Points) -> Iterator[str]:
         bent = {f for f, orders in zip(form.fields, form.orders, strict=True) if sum(orders) > 1}
         if max(map(sum, form.orders)) != 2 or len(bent) > 1:
             continue
-        slopes = gauge.slopes(np.ones(len(form.variables)))
+        slopes = gauge.slopes()
         for field in set(form.fields):
             mine = [j for j, f in enumerate(form.fields) if f == field]
             rate = max(mine, key=lambda j: form.orders[j][time])
@@ -165,7 +165,7 @@ def _fields_in_null_space(family: "Family", points: dict[Term, Points]) -> list[
         for gauge in _gauges(family, term, points[term]):
             form = gauge.form
             block = np.zeros((len(unit), len(family.fields), len(powers)))
-            slopes = gauge.slopes(np.zeros(len(form.variables)))
+            slopes = gauge.slopes()
             for field, orders, slope in zip(form.fields, form.orders, slopes, strict=True):
                 gain = slope / np.prod((high - low) ** orders)
                 for column, power in enumerate(powers):

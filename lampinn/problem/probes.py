@@ -67,13 +67,15 @@ class Gauge:
         columns = columns or self._probe.columns
         return self._probe.residual(*columns, *self._rest, *self._constant_jets(offset))[0]
 
-    def slopes(self, jets: Sequence[Any]) -> list[Any]:
+    def slopes(self, jets: Sequence[Any] | None = None) -> list[Any]:
+        """The derivative in each jet. For a linear residual, any jets will do."""
+        jets = [_ZERO + 1] * len(self.form.variables) if jets is None else jets
         return self._probe.slopes(*self._probe.columns, *self._rest, *jets)
 
     def prescribed_range(self) -> tuple[float, float]:
         """The least and the greatest value that a Dirichlet condition sets."""
         at_zero = self._probe.residual(*self._probe.columns, *self._rest, _ZERO)[0]
-        return extremes(-at_zero / self.slopes([_ZERO])[0])
+        return extremes(-at_zero / self.slopes()[0])
 
     def wavenumbers(self, offset: Sequence[float], half_width: Sequence[float]) -> list[float]:
         """How fast the load varies along each coordinate."""

@@ -3,20 +3,24 @@
 A tree is a number, a declared name, or a list of an operation and its operands.
 """
 
+import cmath
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
+from sympy.functions.elementary.piecewise import ExprCondPair
 from sympy.functions.special.polynomials import OrthogonalPolynomial
+from sympy.logic.boolalg import Boolean, BooleanFunction
 
 from lampinn.errors import InputError
 from lampinn.problem.expressions import CONSTANTS, MAX_DEPTH, MAX_NODES, MAX_ORDER, OPERATIONS
 
-# SymPy works out powers and special functions of whole numbers exactly, however long it takes.
-_MAX_BITS = 4096
-_MAX_SPECIAL_ARGUMENT = 200
+_MAX_EXPONENT = 1000
+_MAX_BITS = 200_000  # of an exact power
+_MAX_ARGUMENTS = {"special": 1000, "combinatorial": 20}  # by the function's package in SymPy
 _CONSTANT_NAMES = {constant: name for name, constant in CONSTANTS.items()}
 
 
@@ -47,7 +51,7 @@ def from_tree(tree: Any, names: Mapping[str, sp.Expr]) -> sp.Basic:
         match node:
             case str() if node in names:
                 return names[node]
-            case int() if node.bit_length() <= _MAX_BITS:
+            case int() if abs(node) <= sys.float_info.max:
                 return sp.Integer(node)
             case float() if math.isfinite(node):
                 return sp.Float(node)
@@ -72,44 +76,60 @@ def _symbol(node: sp.Basic) -> sp.Symbol:
 
 
 def _applied(operation: type, operands: list[sp.Basic]) -> sp.Basic:
-    if _is_costly(operation, operands):
-        raise InputError(f"an expression applies {operation.__name__} to too large a number")
+    name = operation.__name__
     try:
+        if not _fit(operation, operands):
+            raise TypeError("numbers and truth values are mixed")
+        if _is_costly(operation, operands):
+            raise OverflowError("a number is too large")
         # SymPy would multiply out a factor that was kept in front of a sum.
         factored = operation is sp.Mul and [type(each) for each in operands[1:]] == [sp.Add]
-        if factored and operands[0].is_Number:
+        if factored and operands[0].is_Number and operands[1].free_symbols:
             return sp.Mul(*operands, evaluate=False)
         result = operation(*operands)
-        overflows = result.args and result.is_number and abs(complex(result)) == math.inf
+        numbers = [result] if _is_constant(result) else result.args
+        if any(_is_constant(each) and not cmath.isfinite(each) for each in numbers):
+            raise OverflowError("a number is too large or undefined")
     except Exception as error:  # SymPy has no one error for operands of the wrong number or kind
-        raise InputError(f"an expression applies {operation.__name__} wrongly: {error}") from None
-    if overflows:
-        raise InputError(f"an expression's {operation.__name__} is too large a number")
+        raise InputError(f"an expression cannot apply {name}: {error}") from None
     return result
 
 
+def _is_constant(node: sp.Basic) -> bool:
+    return isinstance(node, sp.Expr) and node.is_number and node not in (sp.oo, -sp.oo)
+
+
+def _fit(operation: type, operands: list[sp.Basic]) -> bool:
+    """Whether the operands are of the kinds that the operation takes."""
+    kinds = [_kind(each) for each in operands]
+    if operation is ExprCondPair:
+        return kinds == [sp.Expr, Boolean]
+    if operation is sp.Piecewise:
+        return set(kinds) == {ExprCondPair}
+    return set(kinds) == {Boolean if issubclass(operation, BooleanFunction) else sp.Expr}
+
+
+def _kind(node: sp.Basic) -> type:
+    return next(kind for kind in (sp.Expr, ExprCondPair, Boolean) if isinstance(node, kind))
+
+
 def _is_costly(operation: type, operands: list[sp.Basic]) -> bool:
-    if operation is sp.Pow and len(operands) == 2:
-        return _bits(operands[0]) * _largest(operands[1]) > _MAX_BITS
+    """SymPy works out powers and special functions of exact numbers, however long that takes."""
+    if operation is sp.Pow:
+        base, exponent = operands[0], operands[1].as_coeff_Add()[0]
+        has_factor = any(each.is_number for each in sp.Mul.make_args(base))
+        return _is_long(exponent, base if has_factor else sp.S.One)
     if operation is sp.exp:
-        products = (term.as_coeff_Mul() for each in operands for term in each.atoms(sp.Mul))
-        return any(
-            isinstance(rest, sp.log) and _bits(rest) * _largest(factor) > _MAX_BITS
-            for factor, rest in products
-        )
+        products = (term.as_coeff_Mul() for term in operands[0].atoms(sp.Mul))
+        return any(rest.has(sp.log) and _is_long(factor, rest) for factor, rest in products)
     if issubclass(operation, OrthogonalPolynomial):
-        return bool(operands) and operands[0].is_number  # it would have been written out
-    is_special = operation.__module__.startswith(
-        ("sympy.functions.special", "sympy.functions.combinatorial")
-    )
-    return is_special and any(
-        each.is_number and abs(complex(each)) > _MAX_SPECIAL_ARGUMENT for each in operands
-    )
+        return operands[0].is_number  # it would have been written out
+    limit = _MAX_ARGUMENTS.get(operation.__module__.split(".")[2], math.inf)
+    return any(_is_constant(each) and abs(complex(each)) > limit for each in operands)
 
 
-def _largest(node: sp.Basic) -> float:
-    return max((max(abs(number.p), number.q) for number in node.atoms(sp.Rational)), default=0)
-
-
-def _bits(node: sp.Basic) -> int:
-    return max(1, int(_largest(node)).bit_length())
+def _is_long(exponent: sp.Expr, base: sp.Expr) -> bool:
+    if not exponent.is_Rational:
+        return False
+    bits = sum((abs(number.p * number.q) - 1).bit_length() for number in base.atoms(sp.Rational))
+    return bool(abs(exponent) > _MAX_EXPONENT or abs(exponent.p) * bits > _MAX_BITS)

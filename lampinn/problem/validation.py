@@ -13,6 +13,7 @@ from lampinn.problem.expressions import check_lowerable
 from lampinn.problem.geometry import Part, Point
 from lampinn.problem.sampling import patches_of
 from lampinn.problem.symbols import normal
+from lampinn.problem.trees import from_tree, to_tree
 
 if TYPE_CHECKING:
     from lampinn.problem.family import Family
@@ -30,6 +31,7 @@ def validate(family: "Family") -> None:
     _check_symbols(family)
     for what, expression in family.expressions():
         check_lowerable(expression, what)
+        _check_storable(expression, what)
     _check_scoring(family)
 
 
@@ -170,6 +172,15 @@ def _check_symbols(family: "Family") -> None:
             raise InputError(f"{name} holds lp.normal, which has a meaning on a boundary only")
 
 
+def _check_storable(expression: sp.Expr, what: str) -> None:
+    """What could not be read back from a model file is refused before it is trained."""
+    names = {each.name: each for each in expression.atoms(sp.Symbol, AppliedUndef)}
+    try:
+        from_tree(to_tree(expression), names)
+    except InputError as error:
+        raise InputError(f"{what} cannot be stored: {error}") from None
+
+
 def _check_scoring(family: "Family") -> None:
     if family.metric is not None and family.metric.has(sp.Derivative):
         raise InputError("the metric is computed from the reference's values, so no derivatives")
@@ -187,3 +198,4 @@ def _check_scoring(family: "Family") -> None:
                 "nor a parameter that appears in an equation or a condition"
             )
         check_lowerable(exact, f"the reference for {name}")
+        _check_storable(exact, f"the reference for {name}")

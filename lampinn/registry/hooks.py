@@ -1,5 +1,7 @@
 """The hooks that a plugin may implement."""
 
+# mypy: disable-error-code="empty-body"
+
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 

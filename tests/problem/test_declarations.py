@@ -152,6 +152,7 @@ WELL_POSED = {
     "algebraic constraint": lambda: line([w.diff(x) - q, q + w**3], w - 1, []),
     "special function": lambda: line(w.diff(x, 2) + sp.besselj(0, k * x)),
     "impulse with a vanishing factor": lambda: line((w - abs(x - 0.5) ** 3).diff(x, 2)),
+    "Antoine's law": lambda: line(w.diff(x, 2) + 10 ** (8 - 17306 / (w + 2334)) * w**1.2345),
     "unevaluated derivative": lambda: line(sp.Derivative((1 + w**2) * w.diff(x), x)),
     "pinned pressure": lambda: square(STOKES, [u - y, v], {lp.Point({x: 0, y: 0}): p}),
     "matrix equation": lambda: square(

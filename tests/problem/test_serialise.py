@@ -116,6 +116,8 @@ def nested(depth):
         ["Pow", 2, ["Add", "x", 10**15]],
         ["exp", ["Mul", 10**15, ["log", 3]]],
         ["exp", ["exp", ["exp", 100]]],
+        ["Pow", 12, ["Rational", 10**9 - 1, 10**9]],
+        ["Add", "x", ["true"]],
         ["factorial", 10**12],
         ["legendre", 10**6, "x"],
         tower(4),

@@ -89,7 +89,7 @@ class Scaler:
         """
         family, half_width, gauges = self._family, self.frame(task)[1], self.gauges(task)
         balance = self.balance(task, gauges)
-        waves = [self._waves]
+        waves = [np.array(self._waves)]
         for row in balance.rows:
             if row.is_equation and row.leading:
                 shares = (balance.to_follow(row, f) / balance.amplitude[f] for f in row.leading)

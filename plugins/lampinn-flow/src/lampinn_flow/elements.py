@@ -6,7 +6,7 @@ import numpy as np
 import skfem
 from skfem.helpers import ddot, div, dot, grad, mul
 
-_CELLS = 32
+_CELLS = 40
 _POINTS_AT_ONCE = 512  # scikit-fem may compare every point with every cell
 
 
