@@ -21,7 +21,7 @@ from lampinn.problem.scaling import family_scales, task_scales
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers import marching, threads
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.modules import Module, Modules, Sizes
+from lampinn.solvers.modules import Module, Modules, Recipe, Sizes
 from lampinn.solvers.newton import MARGIN, TOLERANCE, nearest_first
 from lampinn.solvers.subproblem import Problem
 from lampinn.solvers.surgery import rescaled
@@ -83,12 +83,23 @@ class _Threads:
 
 
 def _sizes(settings: Settings) -> Sizes:
-    return Sizes(**{size.name: getattr(settings, size.name) for size in fields(Sizes)})
+    given = {size.name: getattr(settings, size.name) for size in fields(Sizes)}
+    return Sizes(
+        **given | {"condition_weight": settings.condition_weight or Sizes.condition_weight}
+    )
+
+
+def _solved(problem: Problem, starts: list[Module], budget: Budget) -> marching.Outcome:
+    """First one network as far as it readily goes, then whatever the tolerance needs."""
+    outcome = marching.solve(problem, starts, 2 * TOLERANCE, budget.share(0.5), escalates=False)
+    return marching.solve(
+        replace(problem, recipe=Recipe()), [outcome.module], MARGIN * TOLERANCE, budget
+    )
 
 
 def _reference(problem: Problem) -> tuple[Module, Array]:
     budget = Budget(work=REFERENCE_WORK)
-    outcome = marching.solve(problem, [], MARGIN * TOLERANCE, budget)
+    outcome = _solved(problem, [], budget)
     if not np.isfinite(budget.losses).any():
         raise InputError(
             f"The loss of {problem.family.name!r} is not finite on its centre task. Look for a "
@@ -106,9 +117,12 @@ def _adapt(
 ) -> Module | None:
     """None if one of the starts solves the task as it is, as happens when only scales differ."""
     budget, problem = Budget(work=work), Problem(family, task, sizes, backend)
-    arguments = (problem, nearest_first(family, starts, task), MARGIN * TOLERANCE, budget, False)
-    outcome = threads.on_one_thread(marching.solve, *arguments)
-    return outcome.module if budget.losses and np.isfinite(outcome.error) else None
+    outcome = threads.on_one_thread(_solved, problem, nearest_first(family, starts, task), budget)
+    return (
+        outcome.module
+        if len(budget.losses) > len(outcome.attempts) and np.isfinite(outcome.error)
+        else None
+    )
 
 
 def _design(work: Work, shared: tuple, tasks: list[Task], routes: list[Module]) -> list[Module]:

@@ -1,4 +1,4 @@
-"""The paper's affinity probe and two phases, by Levenberg-Marquardt, on the first window of time."""
+"""The paper's probe and two phases, by Levenberg-Marquardt, on the first window of time."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -50,7 +50,7 @@ class Settings:
 
     interior: int = _number(1024, 1, MAX_POINTS, "Points in the interior.")
     boundary: int = _number(64, 1, MAX_POINTS, "Points on each boundary.")
-    condition_weight: float = _number(10.0, 1e-6, 1e9, "The conditions' weight in the loss.")
+    condition_weight: float = _number(0.0, 0, 1e9, "The conditions' weight; 0 leaves it to the solver.")
 
     reference_steps: int = _steps(1500, "Adam steps on the centre task.")
     affinity_steps: int = _steps(30, "Adam steps on each design task, to measure its affinity.")

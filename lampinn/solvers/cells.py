@@ -13,7 +13,7 @@ import numpy as np
 from lampinn.problem.terms import Array
 
 _UNIFORM_SHARE = 0.35
-_ROUNDS = 8
+_ROUNDS = 6
 _MOST_CELLS = 400_000  # of the first grid, which a thin domain mostly leaves empty
 _BENDING = 0.4  # how much the fields' curvature counts, beside the residual
 

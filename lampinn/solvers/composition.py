@@ -7,9 +7,12 @@ import torch
 from lampinn.problem.family import Family
 from lampinn.problem.structure import forms_of
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.marquardt import Marquardt, squared
-from lampinn.solvers.spaces import Features, residuals_of
+from lampinn.solvers.marquardt import Marquardt
+from lampinn.solvers.modules import Recipe
+from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
 from lampinn.solvers.subproblem import Subproblem
+from lampinn.solvers.surgery import silenced, stacked, variations
+from lampinn.solvers.waves import waves
 from lampinn.solvers.windows import Networks
 
 DAMPING = 1e-14
@@ -21,36 +24,40 @@ def is_linear(family: Family) -> bool:
     return all(form.is_linear for form in forms_of(family, residuals))
 
 
-def pooled(networks: Sequence[Networks], most_unknowns: int) -> list[Networks]:
-    """As many of the first networks as fit, stacked by shape. The very first stays first."""
-    by_shape: dict = {}
-    for shape, weights in networks:
-        by_shape.setdefault(shape, []).append(weights)
-        most_unknowns -= shape.width * shape.outputs
-        if most_unknowns <= 0:
-            break
-    return [Networks(shape, torch.cat(rows)) for shape, rows in by_shape.items()]
+def pooled(
+    sub: Subproblem, guide: Networks, others: Sequence[Networks], recipe: Recipe
+) -> list[Networks]:
+    """Networks that add up to the guide: itself, then silent ones."""
+    # A wider guide has more ways to vary, and each further field multiplies the unknowns.
+    recipe *= max(1, guide.shape.width / 16) / len(sub.family.fields) ** 0.5
+    varied = variations([guide, guide, *others], recipe.variations, sub.rng)
+    trained = stacked([guide, *map(silenced, others), *varied])
+    return [*trained, *waves(sub.family, recipe.waves, sub.rng)]
 
 
 def compose(
-    sub: Subproblem, pool: Sequence[Networks], guide: Networks, budget: Budget
+    sub: Subproblem,
+    guides: Sequence[Networks],
+    recipe: Recipe,
+    density: float,
+    budget: Budget,
+    enough: float,
 ) -> tuple[list[Networks], float]:
-    """The pool with the heads that fit best, starting from its first network; and their loss."""
-    unknowns = sum(shape.width * shape.outputs * len(weights) for shape, weights in pool)
-    bound = sub.collocation(unknowns, guide).bound
+    """The first guide and its best correction by a pool, and their loss."""
+    pool = pooled(sub, guides[0], guides[1:], recipe)
+    bound = sub.collocation(unknowns_of(pool), guides, density).bound
     features = Features(sub, pool, bound)
 
     def residuals_at(heads: torch.Tensor) -> torch.Tensor:
         return residuals_of(bound, features.jets(heads))
 
-    heads, linear = features.head_of_first(), is_linear(sub.family)
-    marquardt = Marquardt(DAMPING if linear else 1e-10, equalise=1)
+    heads, linear = features.heads, is_linear(sub.family)
+    marquardt = Marquardt(DAMPING if linear else 1e-12, equalise=1, accelerates=False)
     for _ in range(1 if linear else _MOST_STEPS):
         jets = features.jets(heads)
         residuals = residuals_of(bound, jets)
         heads, loss = marquardt.step(heads, residuals, features.jacobian(bound, jets), residuals_at)
-        budget.spend(features.size, bound.rows, loss)
-        if budget.spent or loss > 0.5 * squared(residuals):
+        budget.spend(len(heads), bound.rows, loss)
+        if budget.spent or loss < enough / 10 or marquardt.reach > 0.7 * loss:
             break
-        marquardt.damping = max(DAMPING, marquardt.damping / 100)
-    return features.networks(heads), loss
+    return [guides[0], *features.networks(heads - features.heads)], loss

@@ -14,14 +14,17 @@ from torch import Tensor
 
 from lampinn.problem.terms import Array
 from lampinn.solvers.marquardt import NormalEquations
-from lampinn.solvers.spaces import Features, Tangent, jets_of, residuals_of
+from lampinn.solvers.modules import guide_of
+from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
 from lampinn.solvers.subproblem import Subproblem
-from lampinn.solvers.surgery import variations
+from lampinn.solvers.surgery import stacked, variations
+from lampinn.solvers.waves import count_waves, waves
 from lampinn.solvers.windows import Networks, Window
 
 _DAMPING = 1e-13
-_EXTRA_FEATURES = 128
-_DENSITY = 1.3
+_FURTHER = 0.3
+_LEAST_SHARE = 0.7  # of the guide's weights, in unknowns
+_DENSITY = 1.2
 # A field is taken for a constant when its variation is of the size of its error, and this small
 # beside its scale.
 _FLAT = 1e-3
@@ -60,26 +63,27 @@ class Spread:
 
 
 class Linearisation:
-    """The equations linearised about `solution`, in its tangent space and further features."""
+    """The equations linearised about a solution, in its own features and half as many again."""
 
     def __init__(
-        self, sub: Subproblem, solution: Sequence[Networks], guide: Networks, adapt: bool = True
+        self, sub: Subproblem, solution: Sequence[Networks], density: float = 1, adapt: bool = True
     ) -> None:
-        """`guide` is one network that resembles the solution, or is the solution."""
-        self._sub, self._solution = sub, solution
-        composed = solution[0] is not guide
-        extra = variations(guide, _EXTRA_FEATURES // guide.shape.width + 1, sub.rng)
-        pool = [*solution, extra] if composed else [extra]
-        features = sum(shape.width * len(weights) for shape, weights in pool)
-        unknowns = guide.shape.size + features * guide.shape.outputs
-        collocation = sub.collocation(unknowns, guide if adapt else None, _DENSITY)
-        self.bound = bound = collocation.bound
-        self.volumes = collocation.volumes
-        self._spaces = Features(sub, pool, bound), Tangent(sub, guide, bound)
-        self.jets = jets_of(sub, solution, bound)
-        by_features = self._spaces[0].jacobian(bound, self.jets)
-        by_weights = self._spaces[1].jacobian(bound, solution if composed else ())
-        self._equations = NormalEquations(torch.cat([by_features, by_weights]), equalise=1)
+        self._sub, self._guide = sub, guide_of(solution)
+        fields, own_waves = len(sub.family.fields), count_waves(solution)
+        trained = unknowns_of(solution) // fields - own_waves
+        least = _LEAST_SHARE * self._guide.shape.size / fields**0.75 - trained - own_waves
+        pool = [
+            *solution,
+            *variations([self._guide], round(max(_FURTHER * trained, least, 64)), sub.rng),
+            *waves(sub.family, round(_FURTHER * own_waves) or 32, sub.rng, own_waves),
+        ]
+        pool = stacked(pool)
+        guides = [self._guide] if adapt else []
+        self.collocation = sub.collocation(unknowns_of(pool), guides, _DENSITY * density)
+        self.bound, self.volumes = bound, _ = self.collocation.bound, self.collocation.volumes
+        self.features = Features(sub, pool, bound)
+        self.jets = self.features.jets(self.features.heads)
+        self._equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self._equations.damp(_DAMPING)
         # Noise in measurements is a residual that no solution removes.
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
@@ -89,17 +93,19 @@ class Linearisation:
         """For residuals [T, rows]: the corrections' coefficients and RMS sizes [T, F], and how
         many times greater [T] the whole residual is than the part that they remove."""
         coefficients = self._equations.step(residuals)
-        parts = zip(self._spaces, self._split(coefficients), strict=True)
-        values = sum(space.values(part) for space, part in parts)
+        values = self.features.values(coefficients)
         removed = (coefficients @ self._equations.jacobian).norm(dim=-1)
         whole = residuals[:, self._physics].norm(dim=-1)
         shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
         return coefficients, (values**2 @ self.volumes).sqrt(), shortfall
 
     def corrected(self, coefficients: Tensor) -> Window:
-        parts = zip(self._spaces, self._split(coefficients), strict=True)
-        correction = [each for space, part in parts for each in space.networks(part)]
-        return self._sub.window([*self._solution, *correction])
+        heads = self.features.heads + coefficients
+        guide, *_ = networks = self.features.networks(heads)
+        # The guide keeps its own head, and a copy of it takes the difference.
+        head = guide.shape.layers[-1].span
+        guide.weights[0, head] -= self._guide.weights[0, head].to(heads)
+        return self._sub.window([self._guide, *networks])
 
     def spread(self, fields: Tensor, errors: Tensor, offset: Array, amplitude: Array) -> Spread:
         """Of scaled fields [..., F, N] at the interior points, with scaled errors [..., F]."""
@@ -108,9 +114,6 @@ class Linearisation:
         found = torch.stack([errors, mean, deviation]).cpu().numpy() * amplitude
         duration = self._sub.last - self._sub.first
         return Spread(found[0], found[1] + offset, found[2], amplitude, duration)
-
-    def _split(self, coefficients: Tensor) -> tuple[Tensor, ...]:
-        return coefficients.split([space.size for space in self._spaces], dim=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,13 +129,16 @@ class Estimate:
 
 
 def estimate(
-    sub: Subproblem, solution: Sequence[Networks], guide: Networks, earlier: Estimate | None = None
+    sub: Subproblem,
+    solution: Sequence[Networks],
+    density: float = 1,
+    earlier: Estimate | None = None,
 ) -> Estimate:
     """`earlier` is the previous window's estimate."""
-    linearised = Linearisation(sub, solution, guide)
+    linearised = Linearisation(sub, solution, density)
     bounds = [linearised.bound]
     if earlier:
-        bounds.append(sub.following(linearised.bound, earlier.corrected))
+        bounds.append(linearised.collocation.rebound(sub.task, earlier.corrected))
     residuals = torch.stack([residuals_of(bound, linearised.jets) for bound in bounds])
     coefficients, sizes, shortfall = linearised.correct(residuals)
     own = sizes[0] * shortfall[0]

@@ -8,7 +8,7 @@ from operator import add
 
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Spread
-from lampinn.solvers.modules import Module
+from lampinn.solvers.modules import Module, guide_of
 from lampinn.solvers.subproblem import Problem, Subproblem, can_march
 from lampinn.solvers.surgery import rescaled
 from lampinn.solvers.window_solver import Attempt, WindowSolver
@@ -27,8 +27,8 @@ class Outcome:
 
     @property
     def module(self) -> Module:
-        guides = [attempt.guide for attempt in self.attempts]
-        return Module.of(self.problem.family, self.problem.task, guides)
+        windows = [attempt.window for attempt in self.attempts]
+        return Module.of(self.problem.family, self.problem.task, windows)
 
 
 def solve(
@@ -36,17 +36,17 @@ def solve(
     modules: Sequence[Module],
     target: float,
     budget: Budget,
-    composes: bool = True,
+    escalates: bool = True,
 ) -> Outcome:
     """Begins with the windows of the first module."""
-    outcome, local = _march(problem, modules, target, budget, composes), target
+    outcome, local = _march(problem, modules, target, budget, escalates), target
     # Each window met its target, yet their errors added up, or the equation amplified them.
     while outcome.error > target and not budget.spent:
         worst = max(attempt.error for attempt in outcome.attempts)
         if worst > local:
             break
         local = 0.7 * worst * target / outcome.error
-        again = _march(problem, [outcome.module], local, budget, composes=False)
+        again = _march(problem, [outcome.module], local, budget, escalates)
         if again.error >= outcome.error:
             break
         outcome = again
@@ -54,11 +54,12 @@ def solve(
 
 
 def _march(
-    problem: Problem, modules: Sequence[Module], target: float, budget: Budget, composes: bool
+    problem: Problem, modules: Sequence[Module], target: float, budget: Budget, escalates: bool
 ) -> Outcome:
     family = problem.family
     pending = list(pairwise((0.0, *(modules[0].ends if modules else [1.0]))))
     done: list[Attempt] = []
+    halved = False
     while pending:
         first, last = pending.pop(0)
         previous = done[-1] if done else None
@@ -67,8 +68,8 @@ def _march(
             rescaled(family, module.network_at((first + last) / 2), sub.declared, sub.scales)
             for module in modules
         ]
-        if previous and not composes:
-            starts.append(previous.guide.networks[0])  # the same motion, one window later
+        if previous and halved:
+            starts.append(guide_of(previous.window.networks))  # the same motion, one window later
         solver = WindowSolver(
             sub,
             target,
@@ -76,13 +77,13 @@ def _march(
             previous and previous.estimate,
             _so_far(done) if done else None,
         )
-        may_split = can_march(family) and last - first > _SHORTEST
-        attempt = solver.solve(starts, composes, may_split)
+        may_split = escalates and can_march(family) and last - first > _SHORTEST
+        attempt = solver.solve(starts, may_split, escalates)
         if attempt.stalled and may_split:
             middle = (first + last) / 2
             pending[:0] = [(first, middle), (middle, last)]
-            modules = [*modules, Module.of(family, problem.task, [attempt.guide])]
-            composes = False
+            modules = [*modules, Module.of(family, problem.task, [attempt.window])]
+            halved = True
         else:
             done.append(attempt)
     return Outcome(problem, tuple(done))

@@ -31,7 +31,8 @@ class NormalEquations:
             self.penalty = damping * self._metric
             damped = self._gram.clone()
             damped.diagonal().add_(self.penalty)
-            self._factor, failed = torch.linalg.cholesky_ex(damped.mT)
+            self._factor, failed = damped.mT, damped.new_empty((), dtype=torch.int32)
+            torch.linalg.cholesky_ex(self._factor, out=(self._factor, failed))
             if not failed or damping > 1:
                 return damping
             damping *= 8
@@ -54,8 +55,11 @@ class Marquardt:
     the residuals (geodesic acceleration), then goes on with the same factor while that pays.
     """
 
-    def __init__(self, damping: float = FIRST_DAMPING, equalise: float = 0.5) -> None:
-        self.damping, self._equalise = damping, equalise
+    def __init__(
+        self, damping: float = FIRST_DAMPING, equalise: float = 0.5, accelerates: bool = True
+    ) -> None:
+        self.damping, self._equalise, self._accelerates = damping, equalise, accelerates
+        self.reach = 0.0  # the loss that the last step would have reached, were all linear
 
     def step(
         self,
@@ -71,15 +75,17 @@ class Marquardt:
         equations = NormalEquations(jacobian, self._equalise)
         for trial in range(_TRIALS):
             self.damping = equations.damp(self.damping)
-            velocity = equations.step(residuals)
-            slope = velocity @ jacobian
-            probed = residuals_at(unknowns + _PROBE * velocity)
-            curvature = ((probed - residuals) / _PROBE - slope) / _PROBE
-            step = velocity + equations.step(curvature)
+            step = equations.step(residuals)
+            slope = step @ jacobian
+            self.reach = squared(residuals + slope)
+            if self._accelerates:
+                probed = residuals_at(unknowns + _PROBE * step)
+                step += equations.step(((probed - residuals) / _PROBE - slope) / _PROBE)
             step, reached = _chords(equations, step, lambda taken: residuals_at(unknowns + taken))
             if reached < loss:
-                gain = min(1, (loss - reached) / max(loss - squared(residuals + slope), 1e-300))
-                self.damping *= max(0.2, 1 - (2 * gain - 1) ** 3)
+                gain = min(1, (loss - reached) / max(loss - self.reach, 1e-300))
+                boldest = max(0.02, min(0.2, reached / loss))
+                self.damping *= max(boldest, 1 - (2 * gain - 1) ** 3)
                 self.damping = max(self.damping, _LEAST_DAMPING)
                 return unknowns + step, reached
             self.damping *= 3 + trial
@@ -103,7 +109,7 @@ def _chords(
         residuals = residuals_after(further)
         if (lower := squared(residuals)) >= loss:
             break
-        step, loss, paid = further, lower, lower < 0.98 * loss
+        step, loss, paid = further, lower, lower < 0.95 * loss
         if not paid:
             break
     return step, loss

@@ -25,6 +25,17 @@ class Sizes:
     seed: int = 0
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How many features of each kind a composition pools with the modules' own."""
+
+    variations: int = 384
+    waves: int = 64
+
+    def __mul__(self, factor: float) -> "Recipe":
+        return Recipe(round(factor * self.variations), round(factor * self.waves))
+
+
 @dataclass(frozen=True, eq=False)
 class Module:
     """A solved task: one network for each window of time.
@@ -39,14 +50,14 @@ class Module:
 
     @classmethod
     def of(cls, family: Family, task: Task, windows: Sequence[Window]) -> Self:
-        """From windows that hold one network each."""
+        """The guides of a solution's windows."""
         scales = task_scales(family, task)
         ends = [1.0]
         if len(windows) > 1:
             axis = family.coordinates.index(family.time)
             shares = ((w.end - scales.centre[axis]) / scales.half_width[axis] for w in windows[:-1])
             ends[:0] = [round(float(share + 1) / 2, 9) for share in shares]
-        networks = (rescaled(family, w.networks[0], w.scales, scales) for w in windows)
+        networks = (rescaled(family, guide_of(w.networks), w.scales, scales) for w in windows)
         return cls(task, tuple(ends), tuple(Networks(s, w.cpu()) for s, w in networks))
 
     def network_at(self, share: float) -> Networks:
@@ -59,3 +70,9 @@ class Modules:
 
     sizes: Sizes = Sizes()
     members: tuple[Module, ...] = ()
+    recipe: Recipe = Recipe()
+
+
+def guide_of(solution: Sequence[Networks]) -> Networks:
+    """The trained network with which every solution begins. Any others correct it."""
+    return Networks(solution[0].shape, solution[0].weights[:1])

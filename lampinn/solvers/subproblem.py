@@ -1,7 +1,7 @@
 """One task over one window of time: its terms, its scales and its points."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
@@ -17,7 +17,8 @@ from lampinn.problem.scaling import corrected, sized, task_scales
 from lampinn.problem.structure import order_table
 from lampinn.problem.terms import Array, Points, Scales, Task, Term
 from lampinn.solvers.cells import adapted_cells, even_cells
-from lampinn.solvers.modules import Sizes
+from lampinn.solvers.modules import Recipe, Sizes
+from lampinn.solvers.surgery import stacked
 from lampinn.solvers.windows import Networks, Window, values_of
 
 # The equations come first, and measurements settle what they leave open. Noise then barely bends
@@ -35,6 +36,7 @@ class Problem:
     sizes: Sizes
     backend: str = "auto"
     data: Mapping[Term, Points] = field(default_factory=dict)
+    recipe: Recipe | None = None  # None to refine without composing
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +45,20 @@ class Collocation:
 
     bound: Bound
     volumes: Tensor
+    # The same points for a nearby task, whose boundaries they follow, after another window.
+    rebound: Callable[[Task, Window | None], Bound]
 
 
 class Subproblem:
     """The problem from the share `first` of its time to the share `last`, after `previous`."""
 
     def __init__(
-        self, problem: Problem, first: float = 0, last: float = 1, previous: Window | None = None
+        self,
+        problem: Problem,
+        first: float = 0,
+        last: float = 1,
+        previous: Window | None = None,
+        scales: Scales | None = None,
     ) -> None:
         self.problem, self.first, self.last, self.previous = problem, first, last, previous
         self.family, self.task = family, task = problem.family, problem.task
@@ -58,18 +67,17 @@ class Subproblem:
         self.start, self.end = -math.inf, math.inf
         if (first, last) != (0, 1):
             self._narrow()
+        self.scales = scales or self.scales
         self._data = {
             term: kept for term, all_ in problem.data.items() if len(kept := self._within(all_))
         }
-        self._conditions = [
-            term
-            for term in family.terms[1:]
-            if (first, last) == (0, 1) or len(self._boundary(term, 16))
-        ]
+        self._conditions = family.terms[1:]
         self._continuation = [continuation(family)] if previous else []
-        terms = (family.terms[0], *self._conditions, *self._continuation, *self._data)
-        self.kernel = Kernel(family, terms, backend=problem.backend)
-        self._few = {term: self._draw(term, 16) for term in terms}
+        anywhere = even_cells(16, len(family.coordinates), self._inside, self.rng).points
+        self._few = {family.terms[0]: Points(self._unscaled(anywhere), np.ones(len(anywhere)))}
+        self._few |= self._edges(16, 0, task) | self._data
+        self._conditions = tuple(term for term in self._conditions if term in self._few)
+        self.kernel = Kernel(family, terms := tuple(self._few), backend=problem.backend)
         if terms != family.terms or self.scales is not self.declared:
             self.scales = sized(self.scales, family, task, self._few)
 
@@ -89,9 +97,9 @@ class Subproblem:
         self.scales = sized(scales, family, self.task, self._few)
 
     def collocation(
-        self, unknowns: int, guide: Networks | None = None, density: float = 1
+        self, unknowns: int, guides: Sequence[Networks] = (), density: float = 1
     ) -> Collocation:
-        """Fresh points, enough for so many unknowns. They follow the `guide`, if there is one."""
+        """Fresh points, enough for so many unknowns. They resolve each of the `guides`."""
         sizes, axes = self.problem.sizes, len(self.family.coordinates)
         plenty = density * max(1, unknowns / _USUAL_UNKNOWNS) / len(self.family.equations) ** 0.75
         count = math.ceil(sizes.interior * plenty)
@@ -99,49 +107,63 @@ class Subproblem:
         faces = max(1, 2 * (axes - len(self.family.periodic)) / max(1, len(self.family.terms)))
         edge = math.ceil(sizes.boundary * faces * count ** (1 - 1 / axes) / 32)
 
-        if guide is None:
-            cells = even_cells(count, axes, self._inside, self.rng)
-        else:
+        if guides:
+            stacks = stacked(guides)
             cells = adapted_cells(
                 count,
                 axes,
                 self._inside,
-                lambda scaled: self.fields([guide], scaled),
-                lambda scaled: self._interior_misfit(guide, scaled),
+                lambda scaled: self.fields(stacks, scaled),
+                lambda scaled: self._interior_misfit(guides[0], scaled),
                 self.rng,
             )
+        else:
+            cells = even_cells(count, axes, self._inside, self.rng)
         # Residuals that vary over a short distance cause small errors, and so count for less.
         weights = cells.volumes * cells.halves.min(axis=1) ** _DISCOUNT
-        points = {self.family.terms[0]: Points(self._unscaled(cells.points), weights)}
-        points |= self._edges(edge, guide) | self._data
+        interior = {self.family.terms[0]: Points(self._unscaled(cells.points), weights)}
+        seed = int(self.rng.integers(2**31))
+        pools = self._edges(_BOUNDARY_POOL * edge, seed + 1, self.task) if guides else {}
+        worst = {
+            term: np.argsort(-misfit)[: edge // 2]
+            for term, misfit in (self._pointwise(guides[0], pools) if pools else {}).items()
+            if len(misfit) > edge + 1
+        }
+
+        def edges(task: Task, pools: Mapping[Term, Points]) -> dict[Term, Points]:
+            """Even points, and those of the larger pools where the guide is worst."""
+            even = self._edges(edge, seed, task)
+            return even | {t: _joined(even[t], _chosen(pools[t], worst[t])) for t in worst}
+
+        def rebound(task: Task, previous: Window | None) -> Bound:
+            moved = dict(points)
+            if task != self.task and not self.family.has_fixed_domain:
+                moved |= edges(task, self._edges(_BOUNDARY_POOL * edge, seed + 1, task))
+            for term in self._continuation:
+                moved[term] = self._continued(points[term].coordinates, previous or self.previous)
+            return self.bind(moved, task)
+
+        points = self._few | interior | edges(self.task, pools)
         volumes = torch.from_numpy(cells.volumes / cells.volumes.sum()).to(self.kernel.device)
-        return Collocation(self.bind(points), volumes)
+        return Collocation(self.bind(points), volumes, rebound)
 
-    def bind(self, points: Mapping[Term, Points], scales: Scales | None = None) -> Bound:
+    def bind(
+        self, points: Mapping[Term, Points], task: Task | None = None, scales: Scales | None = None
+    ) -> Bound:
         weights = {"condition": self.problem.sizes.condition_weight, "data": DATA_WEIGHT}
-        return self.kernel.bind(self.task, points, scales or self.scales, weights)
-
-    def following(self, bound: Bound, previous: Window) -> Bound:
-        """The same points, continuing from another earlier window."""
-        (term,) = self._continuation
-        xs = bound.points[term].coordinates
-        return self.bind({**bound.points, term: self._continued(xs, previous)})
+        return self.kernel.bind(task or self.task, points, scales or self.scales, weights)
 
     def residuals(self, networks: Sequence[Networks], bound: Bound) -> Tensor:
         """[rows], of the sum of the networks."""
         (shape, weights), *others = networks
-        rest = [Networks(shape, weights[1:]), *others]
-        return self.kernel.residuals(shape, weights[:1], [self.based(bound, rest)])[0]
+        for base in (Networks(shape, weights[1:]), *others):
+            bound = self.kernel.add_base(bound, *base) if len(base.weights) else bound
+        return self.kernel.residuals(shape, weights[:1], [bound])[0]
 
     def misfits(self, networks: Sequence[Networks], bound: Bound) -> Array:
         """How badly each network alone fits. A few large residuals do not decide it."""
         rows = [self.kernel.residuals(shape, weights, [bound]) for shape, weights in networks]
         return torch.cat(rows).abs().mean(dim=1).nan_to_num(math.inf).cpu().numpy()
-
-    def based(self, bound: Bound, networks: Sequence[Networks]) -> Bound:
-        for shape, weights in networks:
-            bound = self.kernel.add_base(bound, shape, weights) if len(weights) else bound
-        return bound
 
     def jets(
         self, networks: Networks, scaled: Array, orders: Sequence[tuple[int, ...]], hidden: bool
@@ -150,14 +172,10 @@ class Subproblem:
         return derivatives(self.family, shape, weights, scaled, orders, hidden, self.kernel.backend)
 
     def fields(self, networks: Sequence[Networks], scaled: Array) -> Array:
-        """The scaled fields [F, N] of the sum of the networks."""
+        """The scaled fields of every network, [networks * F, N]."""
         value = [(0,) * scaled.shape[1]]
-        parts = [self.jets(each, scaled, value, hidden=False)[:, :, 0] for each in networks]
-        return torch.cat(parts).sum(dim=0).cpu().numpy()
-
-    def interior(self, bound: Bound) -> Array:
-        """The scaled interior points."""
-        return self.scales.scaled(bound.points[self.family.terms[0]].coordinates)
+        parts = [self.jets(each, scaled, value, hidden=False).flatten(0, 2) for each in networks]
+        return torch.cat(parts).cpu().numpy()
 
     def _narrow(self) -> None:
         scales, axis = self.previous.scales if self.previous else self.declared, self._time_axis
@@ -185,44 +203,32 @@ class Subproblem:
         times = points.coordinates[:, self._time_axis]
         return _chosen(points, (self.start <= times) & (times < self.end))
 
-    def _boundary(self, term: Term, count: int) -> Points:
-        """About `count` points, or fewer if the term holds for only a part of the window."""
+    def _edges(self, count: int, seed: int, task: Task) -> dict[Term, Points]:
+        """About `count` even points for each condition that holds in this window."""
+        rng, points = np.random.default_rng(seed), {}
         drawn = math.ceil(count / (self.last - self.first))
-        points = self._within(sample_term(self.family, term, self.task, drawn, self.rng))
-        return _chosen(points, slice(2 * count))
+        for term in self._conditions:
+            within = self._within(sample_term(self.family, term, task, drawn, rng))
+            if len(within):
+                points[term] = _chosen(within, slice(2 * count))
+        for term in self._continuation:
+            points[term] = self._continued(self._first_instant(count, rng), self.previous)
+        return points
 
-    def _draw(self, term: Term, count: int) -> Points:
-        if term in self._data:
-            return self._data[term]
-        if self.previous is None or term not in self._continuation:
-            return self._boundary(term, count)
-        axis = self._time_axis
-
+    def _first_instant(self, count: int, rng: np.random.Generator) -> Array:
         def at_start(scaled: Array) -> Array:
-            return np.insert(scaled, axis, -1, axis=1)
+            return np.insert(scaled, self._time_axis, -1, axis=1)
 
         scaled = np.zeros((1, 0))
         if axes := len(self.family.coordinates) - 1:
-            scaled = even_cells(count, axes, lambda xs: self._inside(at_start(xs)), self.rng).points
-        xs = self._unscaled(at_start(self.rng.permutation(scaled)))
-        return self._continued(xs, self.previous)
+            scaled = even_cells(count, axes, lambda xs: self._inside(at_start(xs)), rng).points
+        return self._unscaled(at_start(scaled))
 
     def _continued(self, xs: Array, previous: Window) -> Points:
         carried, points = _carried(self.family), Points(xs, np.ones(len(xs)))
-        arguments = (self.family, self.task, [previous], points, self.kernel.backend)
+        arguments = (self.family, self.task, [previous], points, self.problem.backend)
         values = values_of(tuple(carried.values()), *arguments)
         return replace(points, values=dict(zip(carried, values, strict=True)))
-
-    def _edges(self, count: int, guide: Networks | None) -> dict[Term, Points]:
-        """Even points for each condition, and those of a larger pool where the guide is worst."""
-        terms = [*self._conditions, *self._continuation]
-        points = {term: self._draw(term, count) for term in terms}
-        pools = {t: self._draw(t, _BOUNDARY_POOL * count) for t in terms if len(points[t]) > 2}
-        if guide is not None and pools:
-            for term, misfit in self._pointwise(guide, pools).items():
-                worst = _chosen(pools[term], np.argsort(-misfit)[: count // 2 + 1])
-                points[term] = _joined(points[term], worst)
-        return {term: found if len(found) else self._few[term] for term, found in points.items()}
 
     def _interior_misfit(self, guide: Networks, scaled: Array) -> Array:
         term = self.family.terms[0]

@@ -1,6 +1,10 @@
 """Changes to networks that keep the function which they stand for, or keep its character."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -8,8 +12,10 @@ from torch import Tensor
 
 from lampinn.network import periodic_axes
 from lampinn.problem.family import Family
-from lampinn.problem.terms import Scales
+from lampinn.problem.terms import Array, Scales
 from lampinn.solvers.windows import Networks
+
+_SPREADS = (0.01, 0.1)
 
 
 def rescaled(family: Family, networks: Networks, old: Scales, new: Scales) -> Networks:
@@ -29,11 +35,19 @@ def rescaled(family: Family, networks: Networks, old: Scales, new: Scales) -> Ne
     return Networks(shape, weights)
 
 
-def times(networks: Networks, factors: float | Tensor) -> Networks:
-    """Each network's outputs multiplied by its factor."""
-    shape, weights = networks.shape, networks.weights.clone()
-    weights[:, shape.layers[-1].span] *= torch.as_tensor(factors).to(weights).reshape(-1, 1)
-    return Networks(shape, weights)
+def silenced(networks: Networks) -> Networks:
+    """The same features under heads of zero."""
+    weights = networks.weights.clone()
+    weights[:, networks.shape.layers[-1].span] = 0
+    return Networks(networks.shape, weights)
+
+
+def stacked(networks: Iterable[Networks]) -> list[Networks]:
+    """One stack for each shape, in order of first appearance."""
+    by_shape = defaultdict(list)
+    for shape, weights in networks:
+        by_shape[shape].append(weights.cpu())
+    return [Networks(shape, torch.cat(rows)) for shape, rows in by_shape.items()]
 
 
 def grown(network: Networks, width: int, rng: np.random.Generator) -> Networks:
@@ -52,12 +66,23 @@ def grown(network: Networks, width: int, rng: np.random.Generator) -> Networks:
     return Networks(shape, weights)
 
 
-def variations(networks: Networks, count: int, rng: np.random.Generator) -> Networks:
-    """Networks with other features, of about the same frequencies and somewhat higher."""
-    shape = networks.shape
-    weights = _varied(networks.weights[np.arange(count) % len(networks.weights)], 0.3, rng)
-    return Networks(shape, weights)
+def variations(
+    parents: Sequence[Networks], features: int, rng: np.random.Generator
+) -> list[Networks]:
+    """Silent copies of the parents, in turn, with slightly different weights.
+
+    Their features span the ways in which a parent's fronts can move and steepen, so a linear head
+    over them does much of what training all its weights would.
+    """
+    if not features:
+        return []
+    count = math.ceil(features / parents[0].shape.width)
+    found = []
+    for shape, weights in stacked(islice(cycle(parents), count)):
+        spreads = np.exp(rng.uniform(*np.log(_SPREADS), (len(weights), 1)))
+        found.append(silenced(Networks(shape, _varied(weights, spreads, rng))))
+    return found
 
 
-def _varied(values: Tensor, spread: float, rng: np.random.Generator) -> Tensor:
-    return values * values.new_tensor(rng.normal(1, spread, values.shape))
+def _varied(values: Tensor, spread: float | Array, rng: np.random.Generator) -> Tensor:
+    return values * values.new_tensor(1 + spread * rng.standard_normal(values.shape))

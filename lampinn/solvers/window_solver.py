@@ -8,16 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.composition import compose, pooled
+from lampinn.solvers.composition import compose
 from lampinn.solvers.estimate import Estimate, Spread, estimate
 from lampinn.solvers.marquardt import Marquardt, squared
+from lampinn.solvers.modules import Recipe
 from lampinn.solvers.refinement import cold_start, descend
+from lampinn.solvers.spaces import unknowns_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import grown, rescaled
 from lampinn.solvers.windows import Networks, Window
 
 MOST_WEIGHTS = 3000
-POOL_UNKNOWNS = 700
+_MOST_UNKNOWNS = 3000
+_NEIGHBOURS = 1
 _ROUND = 6  # steps between fresh points
 _PATIENCE = 4  # rounds over which progress is judged
 _HORIZON = 25  # rounds within which that progress must promise the target
@@ -29,7 +32,6 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, eq=False)
 class Attempt:
     window: Window
-    guide: Window  # a single network: the solution itself, or the module that it grew from
     estimate: Estimate
     error: float  # relative, of this window's own making
     stalled: bool = False
@@ -48,28 +50,43 @@ class WindowSolver:
         self._sub, self._target, self._budget = sub, target, budget
         self._earlier, self._so_far = earlier, so_far
         self._best: Attempt | None = None
-        self._gain = 0.05  # the error for each unit of residual, as last seen
+        self._gain = 1.0  # the error for each unit of residual, as last seen
+        self._density = 1.0  # of the points
 
-    def solve(self, starts: Sequence[Networks], composes: bool, may_split: bool) -> Attempt:
-        """`starts` are single networks. With `may_split`, gives up where a shorter window is due."""
-        sub, budget = self._sub, self._budget
-        ranked = self._by_affinity(starts)
-        guide = next((n for n in ranked if n.shape.size <= 2 * MOST_WEIGHTS), None)
-        guide = guide or cold_start(sub, budget)
-        if composes and len(ranked) > 1 and not budget.spent:
-            composed, loss = compose(sub, pooled(ranked, POOL_UNKNOWNS), guide, budget)
-            log.debug("composed to a loss of %.1e", loss)
-            if loss < 10 * self._enough and self._judge(composed, guide).error <= self._target:
-                return self._best
-        while True:
-            guide = self._refine(guide)
-            assert self._best is not None
-            if self._best.error <= self._target or budget.spent:
-                return self._best
-            wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
-            if may_split or wider.shape.size > MOST_WEIGHTS:
-                return replace(self._best, stalled=True)
-            guide = wider
+    def solve(self, starts: Sequence[Networks], may_split: bool, may_grow: bool) -> Attempt:
+        """`starts` are single networks. It stalls if a shorter window is due, or nothing helps."""
+        sub, budget, recipe = self._sub, self._budget, self._sub.problem.recipe
+        guide, *others = self._by_affinity(starts)[: 1 + _NEIGHBOURS] or [cold_start(sub, budget)]
+        marquardt, losses = Marquardt(1e-6), []
+        # Composing about a guide gains a digit or so, which refinement need not supply.
+        aim = self._enough * (100 if recipe else 1)
+        composes = bool(starts)
+        while not self._is_done:
+            slow = self._is_slow(losses, aim)
+            if recipe and composes:
+                shortfall = self._compose([guide, *others], recipe, slow)
+                if losses:
+                    aim = losses[-1] / min(max(2 * shortfall**2, 4), 1000)
+                others = []
+            elif losses:
+                self._judge([guide], losses[-1])
+                aim = self._enough
+            if self._is_done:
+                break
+            if slow:
+                wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
+                if may_split or not may_grow or wider.shape.size > MOST_WEIGHTS:
+                    return replace(self._best or self._judge([guide]), stalled=True)
+                guide, losses, self._density = wider, [], 1.0
+            guide, composes = self._refine(guide, marquardt, losses, aim), True
+        if self._best is None or self._best.error > self._target:
+            self._judge([guide])
+        assert self._best is not None
+        return self._best
+
+    @property
+    def _is_done(self) -> bool:
+        return self._budget.spent or bool(self._best and self._best.error <= self._target)
 
     @property
     def _enough(self) -> float:
@@ -79,40 +96,51 @@ class WindowSolver:
     def _by_affinity(self, starts: Sequence[Networks]) -> list[Networks]:
         if len(starts) < 2:
             return list(starts)
-        bound = self._sub.collocation(0, density=0.5).bound
+        bound = self._sub.collocation(0, density=0.3).bound
         return [starts[index] for index in np.argsort(self._sub.misfits(starts, bound))]
 
-    def _refine(self, network: Networks) -> Networks:
-        """Rounds of steps on fresh points, until the target is met or progress is too slow."""
+    def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
+        """Over larger and larger pools while that looks likely to do; the error over the target."""
+        while True:
+            arguments = (guides, recipe, self._density, self._budget, self._enough)
+            composed, loss = compose(self._sub, *arguments)
+            shortfall = math.sqrt(loss / self._enough)
+            log.debug("composed over %s to a loss of %.1e", recipe, loss)
+            if shortfall < 2 or last_resort:
+                shortfall = self._judge(composed, loss).error / self._target
+            recipe = Recipe(max(2 * recipe.variations, 128), max(2 * recipe.waves, 64))
+            promising = shortfall < (10 if last_resort or recipe.waves > recipe.variations else 4)
+            if self._is_done or not promising or 2 * unknowns_of(composed) > _MOST_UNKNOWNS:
+                return shortfall
+
+    def _refine(
+        self, network: Networks, marquardt: Marquardt, losses: list[float], aim: float
+    ) -> Networks:
+        """Rounds of steps on fresh points, until the loss is at its aim or falls too slowly."""
         sub, budget = self._sub, self._budget
-        marquardt, losses, density = Marquardt(1e-6), [], 1.0
         while True:
             network = self._in_fitting_scales(network)
-            bound = sub.collocation(network.shape.size, network, density).bound
-            losses.append(squared(sub.residuals([network], bound)))
-            loss, aim = losses[-1], self._enough
-            if loss > aim:
+            bound = sub.collocation(network.shape.size, [network], self._density).bound
+            loss = fresh = squared(sub.residuals([network], bound))
+            if fresh > aim:
                 network, loss = descend(sub, network, bound, marquardt, budget.at_most(_ROUND), aim)
+            losses.append(loss)
             log.debug(
                 "time %g to %g, width %d, %d rows: loss %.1e to %.1e, aiming at %.1e",
-                *(sub.first, sub.last, network.shape.width, bound.rows, losses[-1], loss, aim),
+                *(sub.first, sub.last, network.shape.width, bound.rows, fresh, loss, aim),
             )
-            done = budget.spent or not math.isfinite(loss) or self._is_slow(losses)
-            if loss > aim and not done and (self._best or len(losses) != 3):
-                continue
-            if self._judge([network], network, loss).error <= self._target:
+            if loss <= aim or budget.spent or self._is_slow(losses, aim):
                 return network
-            if budget.spent or not math.isfinite(loss) or self._is_slow(losses):
-                return network
-            density = min(3, density * 1.25)
 
-    def _is_slow(self, losses: Sequence[float]) -> bool:
-        if len(losses) < _PATIENCE + 2:
+    def _is_slow(self, losses: Sequence[float], aim: float) -> bool:
+        if losses and not 0 < losses[-1] < math.inf:
+            return True
+        if len(losses) < _PATIENCE + 1:
             return False
         recent, before = min(losses[-_PATIENCE:]), min(losses[:-_PATIENCE])
         if not 0 < recent < before:
             return True
-        return math.log(recent / self._enough) > math.log(before / recent) * _HORIZON / _PATIENCE
+        return math.log(recent / aim) > math.log(before / recent) * _HORIZON / _PATIENCE
 
     def _in_fitting_scales(self, network: Networks) -> Networks:
         """Corrects scales that the solution has outgrown, or that it clearly falls short of."""
@@ -134,16 +162,17 @@ class WindowSolver:
         spread = self._best.estimate.own
         return spread.deviation > 20 * spread.error
 
-    def _judge(self, solution: Sequence[Networks], guide: Networks, loss: float = 0) -> Attempt:
+    def _judge(self, solution: Sequence[Networks], loss: float = 0) -> Attempt:
         sub = self._sub
-        found = estimate(sub, solution, guide, self._earlier)
+        found = estimate(sub, solution, self._density, self._earlier)
         own = found.own
         if self._so_far:
             own = replace(self._so_far + own, error=own.error)
-        attempt = Attempt(sub.window(solution), sub.window([guide]), found, float(own.relative))
+        attempt = Attempt(sub.window(solution), found, float(own.relative))
         log.debug("estimated error %.1e at a loss of %.1e", attempt.error, found.loss)
         if loss > 0 and 0 < attempt.error < math.inf:
             self._gain = 1.2 * attempt.error / math.sqrt(loss)
+            self._density = min(3, 1.25 * self._density)
         if self._best is None or attempt.error <= self._best.error:
             self._best = attempt
         return attempt
