@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from math import nan
 from typing import Any
 
 from lampinn.errors import InputError
@@ -16,10 +17,12 @@ from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
 from lampinn.lam.transfer import transfer
 from lampinn.problem.family import Family
-from lampinn.problem.measurements import Data
+from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.terms import Task
+from lampinn.solvers.inference import Inferred, infer
 from lampinn.solvers.modules import Modules
 from lampinn.solvers.newton import NewtonSolver
+from lampinn.solvers.observations import Noise
 from lampinn.solvers.solution import Solution
 
 ADAM_BATCH = 64
@@ -82,13 +85,29 @@ class Model:
         if isinstance(tasks, Mapping | str) or not isinstance(tasks, Iterable):
             raise InputError("solve_many takes a list of tasks, each a mapping of name to value.")
         request = Request.of(self.settings, tol, solver, steps)
+        if data is not None:
+            measurement_terms(self.family, data, None)
         return list(self.solutions(self._checked(tasks), request, data))
+
+    def infer(
+        self,
+        data: Data,
+        known: TaskLike | None = None,
+        *,
+        noise: Noise = None,
+        tol: float | None = None,
+    ) -> Inferred:
+        """Estimates the parameters that are not `known`, with their `standard_errors`.
+
+        `noise` is the measurements' standard deviation, by column; the misfit stands in for it.
+        """
+        return infer(self.newton, data, known, noise, Request.of(self.settings, tol).tol)
 
     def solution(self, task: Task, request: Request, data: Data | None = None) -> Solution:
         """One task on every core, where a stream gives each task a core."""
         if request.solver == "newton":
             return self.newton.solve(task, request.tol, request.steps, data)
-        return next(self.solutions([task], request, data))
+        return self._transfer([task], request.steps, data)[0]
 
     def solutions(
         self, tasks: Iterable[TaskLike], request: Request | None = None, data: Data | None = None
@@ -100,9 +119,24 @@ class Model:
             yield from self.newton.solve_many(remaining, request.tol, request.steps, data)
             return
         while batch := list(islice(remaining, ADAM_BATCH)):
-            yield from transfer(
-                self.family, self.settings, self.trained, batch, request.steps, data
-            )
+            yield from self._transfer_each(batch, request.steps, data)
+
+    def _transfer(self, tasks: list[Task], steps: int | None, data: Data | None) -> list[Solution]:
+        return transfer(self.family, self.settings, self.trained, tasks, steps, data)
+
+    def _transfer_each(
+        self, tasks: list[Task], steps: int | None, data: Data | None
+    ) -> list[Solution]:
+        """A task that cannot be posed, as where its domain is empty, does not stop the others."""
+        try:
+            return self._transfer(tasks, steps, data)
+        except InputError as error:
+            if len(tasks) > 1:
+                return [self._transfer_each([task], steps, data)[0] for task in tasks]
+            backend, cause = self.settings.backend, str(error)
+            return [
+                Solution(self.family, tasks[0], (), "diverged", nan, 0, 0, backend, None, cause)
+            ]
 
     def _checked(self, tasks: Iterable[TaskLike | None]) -> list[Task]:
         """The tasks, once all prove valid."""

@@ -66,6 +66,8 @@ def _check_trained(family: Family, trained: Trained) -> None:
     count = len([family.task(task) for task in trained.tasks])
     _check_array("the affinity losses", np.nan_to_num(trained.losses), (count, 3))
     _check_array("the embedding", trained.embedding, (count, len(family.parameters) + 3))
+    for name, curve in trained.curves.items():
+        _check_array(f"the curve {name}", np.nan_to_num(curve), (curve.size,))
     labels = trained.clusters.labels
     if labels.dtype != np.int64 or labels.shape != (count,) or not count:
         raise InputError("it needs one cluster label for each design task.")

@@ -72,7 +72,7 @@ def tasks_figure(curves: Mapping[str, Array]) -> Figure:
     return figure
 
 
-def routing_figure(routes: Array, name: str = "task") -> Figure:
+def routing_figure(routes: Array) -> Figure:
     """Bars for the routing weights [tasks, clusters]."""
     figure, (panel,) = panels(1)
     figure.set_figwidth(PAGE_INCHES)
@@ -80,7 +80,7 @@ def routing_figure(routes: Array, name: str = "task") -> Figure:
     for cluster, weights in enumerate(routes.T):
         middles = tasks + 0.8 * ((cluster + 0.5) / count - 0.5)
         panel.bar(middles, weights, 0.8 / count, label=f"cluster {cluster + 1}")
-    panel.set(xlabel=name, ylabel="routing weight λ")
+    panel.set(xlabel="task", ylabel="routing weight λ")
     panel.xaxis.set_major_locator(MaxNLocator(nbins=30, integer=True, min_n_ticks=1))
     panel.set_xlim(0.4, len(routes) + 0.6)
     figure.legend(loc="outside right upper", frameon=False)

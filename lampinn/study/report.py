@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from lampinn.errors import InputError
 from lampinn.lam.model import Model
 from lampinn.lam.request import Request
+from lampinn.lam.settings import Settings
+from lampinn.lam.trained import Trained
+from lampinn.problem.family import Family
 from lampinn.problem.terms import Array
 from lampinn.solvers.solution import Solution
 from lampinn.study import figures
@@ -29,10 +33,10 @@ def write_report(
     sections = [
         Section("Results", [_results(shown, rows)]),
         Section("Fields", _fields(solutions, rows)),
-        Section("Clusters", _clusters(model)),
+        Section("Clusters", cluster_blocks(model.family, model.trained)),
         Section("Convergence", _convergence(model, shown)),
         Section("Routing", _routing(model, shown)),
-        Section("Problem and settings", _problem(model)),
+        Section("Problem and settings", problem_blocks(model.family, model.settings)),
     ]
     write_page(path, model.family.name, _summary(model, request, rows), sections)
 
@@ -55,7 +59,7 @@ def _summary(model: Model, request: Request, rows: Rows) -> str:
 
 def _results(solutions: Sequence[Solution], rows: Rows) -> Table:
     def says_something(name: str) -> bool:
-        return name != "fields" and any(row[name] not in ("", "false") for row in rows)
+        return name != "fields" and any(str(row[name]) not in ("", "false", "nan") for row in rows)
 
     names = list(filter(says_something, rows[0]))
     return Table(
@@ -76,7 +80,8 @@ def _fields(solutions: Sequence[Solution], rows: Rows) -> list[Block]:
     ranked = sorted(solved, key=lambda index: rows[index][measure])
     blocks: list[Block] = []
     for index, rank in {ranked[len(ranked) // 2]: "median", ranked[-1]: "largest"}.items():
-        caption = f"Task {index + 1}, which has the {rank} {measure}."
+        known = len(solved) > 1 and np.isfinite(rows[index][measure])
+        caption = f"Task {index + 1}" + (f", which has the {rank} {measure}." if known else ".")
         try:
             blocks.append(Picture(figures.fields_figure(solutions[index]), caption))
         except InputError as error:
@@ -84,15 +89,15 @@ def _fields(solutions: Sequence[Solution], rows: Rows) -> list[Block]:
     return blocks
 
 
-def _clusters(model: Model) -> list[Block]:
-    clusters = model.trained.clusters
-    if len(model.trained.tasks) == 1:
+def cluster_blocks(family: Family, trained: Trained) -> list[Block]:
+    clusters = trained.clusters
+    if len(trained.tasks) == 1:
         return ["The design has one task, so there is nothing to cluster."]
     caption = (
         "The design tasks, embedded by their parameters and by how a short transfer to each went. "
         "On the right, a larger dot stands for more tasks."
     )
-    blocks: list[Block] = [Picture(figures.clusters_figure(model.family, model.trained), caption)]
+    blocks: list[Block] = [Picture(figures.clusters_figure(family, trained), caption)]
     if clusters.scores:
         scores = [[score.k, score.separation, score.stability] for score in clusters.scores]
         caption = (
@@ -136,13 +141,29 @@ def _route(solution: Solution, clusters: int) -> Array:
     return np.full(clusters, np.nan)
 
 
-def _problem(model: Model) -> list[Block]:
-    family = model.family
-    terms = [[term.name, f"{residual} = 0"] for term in family.terms for residual in term.residuals]
+def problem_blocks(family: Family, settings: Settings) -> list[Block]:
+    terms = [
+        [term.name, f"{_Subscripts().doprint(residual)} = 0"]
+        for term in family.terms
+        for residual in term.residuals
+    ]
     ranges = [[p.name, p.low, p.high, p.scale] for p in family.parameters]
-    settings = ", ".join(f"{name} {value}" for name, value in asdict(model.settings).items())
+    listed = ", ".join(f"{name} {value}" for name, value in asdict(settings).items())
     return [
         Table(["where", "equation"], terms),
         *([Table(["parameter", "low", "high", "scale"], ranges)] if ranges else []),
-        f"Settings: {settings}.",
+        f"Settings: {listed}.",
     ]
+
+
+class _Subscripts(sp.StrPrinter):
+    """Writes u_xx for Derivative(u(x, y), (x, 2))."""
+
+    def _print_AppliedUndef(self, field: sp.Expr) -> str:
+        return field.name
+
+    def _print_Derivative(self, derivative: sp.Derivative) -> str:
+        return f"{self._print(derivative.expr)}_{''.join(map(str, derivative.variables))}"
+
+    def _print_Float(self, number: sp.Float) -> str:
+        return f"{float(number):.6g}"

@@ -67,27 +67,24 @@ class Layout:
         ]
 
     def row(self, solution: Solution, field_file: str | None) -> Row:
-        integrals = solution.integrals
-        return [
+        outcome = [
             solution.status,
             solution.error_estimate,
             solution.steps,
             round(solution.seconds, 6),
             solution.backend,
             field_file,
-            *(() if self.family.reference is None else score(solution, self.family)),
-            *(integrals[name] for name in self.family.integrals),
-            *self._chosen_values(solution),
-            str(solution.extrapolated).lower(),
-            solution.message,
         ]
+        remarks = [str(solution.extrapolated).lower(), solution.message]
+        if solution.status == "diverged":
+            return outcome + [np.nan] * (len(self.columns) - len(outcome + remarks)) + remarks
+        scores = () if self.family.reference is None else score(solution, self.family)
+        values = [*scores, *solution.integrals.values(), *self._chosen_values(solution)]
+        return outcome + values + remarks
 
     def _chosen_values(self, solution: Solution) -> list[float]:
         if not self.chosen:
             return []
-        count = 2 if self.points is None else len(self.points)
-        if solution.status == "diverged":
-            return [np.nan] * count * len(self.chosen)
         expressions = tuple(solution.quantities[name] for name in self.chosen)
         if self.points is not None:
             return solution.masked_values(expressions, self.points).ravel().tolist()

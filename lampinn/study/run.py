@@ -28,7 +28,7 @@ def run_family(
     """Returns how many tasks missed their tolerance."""
     model = train_model(family, settings, work)
     model.save(folder / MODEL)
-    solutions = _solve(model, request, _unseen_tasks(family, settings.seed), work)
+    solutions = _solve(model, request, unseen_tasks(family, settings.seed), work)
 
     layout, rows = Layout(family), []
     with work.progress.stage("Fields and scores", len(solutions)) as advance:
@@ -45,7 +45,7 @@ def run_family(
     return sum(not request.is_met_by(solution.status) for solution in solutions)
 
 
-def _unseen_tasks(family: Family, seed: int) -> list[Task]:
+def unseen_tasks(family: Family, seed: int) -> list[Task]:
     count = TASKS_WITHOUT_BENCHMARK if family.parameters else 1
     return family.benchmark or random_tasks(family, count, seed)
 
