@@ -4,7 +4,7 @@
 #ifdef __CUDACC_RTC__
 #define LP_INLINE __device__ __forceinline__
 #define LP_UNROLL _Pragma("unroll")
-#else
+#elif !defined(LP_INLINE)
 #define LP_INLINE inline __attribute__((always_inline))
 #define LP_UNROLL _Pragma("GCC unroll 32")
 #endif
@@ -65,6 +65,10 @@ struct JobOf {
   double rates[most_groups];
   int slots[most_groups];  // where each group's derivatives go; -1 if it is frozen
 
+  LP_INLINE int rows_per_point(int channels, int residuals) const {
+    if (mode == Mode::hidden) return layout.width * channels;
+    return mode == Mode::fields ? layout.outputs * channels : residuals;
+  }
   LP_INLINE bool trains(int group) const { return slots[group] >= 0; }
   LP_INLINE bool trains_any(int first, int end) const {
     for (int group = first; group < end; ++group)

@@ -10,11 +10,6 @@ int64 tiles_of(const TermCode& code, const Block& block) {
   return (block.count + points - 1) / points;
 }
 
-int rows_per_point(const Job& job, const TermCode& code) {
-  if (job.mode == Mode::hidden) return job.layout.width * code.channels;
-  return job.mode == Mode::fields ? job.layout.outputs * code.channels : code.residuals;
-}
-
 template <class Seed>
 void set_seeds(Tile& tile, Seed seed) {
   for (int group = 0; group < tile.groups(); ++group)
@@ -86,7 +81,7 @@ void run_slice(const Job& job, const TermCode* program, int task, int slice, int
       if (job.mode >= Mode::gradient) train(tile, block, first, gradient, losses[term]);
       else evaluate(tile, block, first, task, row + first);
     }
-    begin -= tiles, end -= tiles, row += block.count * rows_per_point(job, code);
+    begin -= tiles, end -= tiles, row += block.count * job.rows_per_point(code.channels, code.residuals);
   }
 }
 

@@ -118,11 +118,14 @@ LP_INLINE void add_dot_block(const vec* left, int left_stride, const vec* right,
   do {
     LP_UNROLL
     for (int v = 0; v < panel_vectors; ++v) {
+      vec held[rows];
+      LP_UNROLL
+      for (int row = 0; row < rows; ++row) held[row] = in_register(left[row * panel_vectors + v]);
       LP_UNROLL
       for (int column = 0; column < columns; ++column) {
-        const vec value = right[column * panel_vectors + v];
+        const vec value = in_register(right[column * panel_vectors + v]);
         LP_UNROLL
-        for (int row = 0; row < rows; ++row) sums[row][column] += left[row * panel_vectors + v] * value;
+        for (int row = 0; row < rows; ++row) sums[row][column] += held[row] * value;
       }
     }
     left += left_stride, right += right_stride;

@@ -6,28 +6,27 @@
 
 namespace {
 
-// Calls body(group, at, z, cosine, mixes) for each vector of each neuron.
+// Calls body(panel, at, z, cosine, mixes) for each vector of each neuron.
 template <class Jet, class Body>
 LP_INLINE void each_neuron(const TilePoints& tile, Stash stash, Body body) {
   const int groups = tile.groups, end = tile.width * panel_vectors;
   for (int group = 0; group < groups; ++group) {
     const vec* cosines = stash[groups * Jet::channels + group];
-    for (int v = 0; v < panel_vectors; ++v) {
+    const vec* group_mixes = tile.mixes[group];
+    for (int64 at = 0, v = 0; at < end; ++at, v = v == panel_vectors - 1 ? 0 : v + 1) {
       vec mixes[at_least_one(Jet::mixes)], z[Jet::channels];
       LP_UNROLL
-      for (int k = 0; k < Jet::mixes; ++k) mixes[k] = tile.mixes.row(group, k)[v];
-      for (int at = v; at < end; at += panel_vectors) {
-        LP_UNROLL
-        for (int c = 0; c < Jet::channels; ++c) z[c] = stash[group * Jet::channels + c][at];
-        body(group * Jet::channels, at, z, sine ? cosines[at] : vec{}, mixes);
-      }
+      for (int k = 0; k < Jet::mixes; ++k) mixes[k] = group_mixes[k * panel_vectors + v];
+      LP_UNROLL
+      for (int c = 0; c < Jet::channels; ++c) z[c] = stash[group * Jet::channels + c][at];
+      body(group * Jet::channels, at, z, sine ? cosines[at] : vec{}, mixes);
     }
   }
 }
 
 template <class Jet>
 void activate_tile(const TilePoints& tile, Stash stash, Panels out) {
-  each_neuron<Jet>(tile, stash, [=](int panel, int at, const vec* z, vec cosine, const vec* mixes) {
+  each_neuron<Jet>(tile, stash, [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
     vec h[Jet::channels];
     activate<Jet>(z, cosine, mixes, h);
     LP_UNROLL
@@ -37,7 +36,7 @@ void activate_tile(const TilePoints& tile, Stash stash, Panels out) {
 
 template <class Jet>
 void add_activations(const TilePoints& tile, Stash stash, real factor, Panels out) {
-  each_neuron<Jet>(tile, stash, [=](int panel, int at, const vec* z, vec cosine, const vec* mixes) {
+  each_neuron<Jet>(tile, stash, [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
     vec h[Jet::channels];
     activate<Jet>(z, cosine, mixes, h);
     LP_UNROLL
@@ -48,7 +47,7 @@ void add_activations(const TilePoints& tile, Stash stash, real factor, Panels ou
 template <class Jet>
 void activate_tile_adjoint(const TilePoints& tile, Stash stash, real factor, Panels cotangent,
                            Panels out) {
-  each_neuron<Jet>(tile, stash, [=](int panel, int at, const vec* z, vec cosine, const vec* mixes) {
+  each_neuron<Jet>(tile, stash, [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
     vec g[Jet::channels], dz[Jet::channels];
     LP_UNROLL
     for (int c = 0; c < Jet::channels; ++c) g[c] = factor * cotangent[panel + c][at];

@@ -18,6 +18,14 @@ using bits = decltype(vec{} < vec{});  // integers as wide as `real`
 
 LP_INLINE vec splat(real value) { return value - vec{}; }
 
+// Left to itself, GCC reloads a value for each product that uses it, and runs out of load ports.
+LP_INLINE vec in_register(vec value) {
+#ifdef __AVX__
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 // Points lie in the lanes. A panel holds one channel of one group of points for every neuron, as
 // [neuron][panel_points], and is what the matrix products hold in registers row by row.
 constexpr int panel_vectors = 3, panel_points = panel_vectors * lanes;

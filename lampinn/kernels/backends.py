@@ -10,6 +10,8 @@ import torch
 from lampinn.errors import BackendError, InputError
 from lampinn.kernels.call import Backend
 from lampinn.kernels.cpu import CpuBackend
+from lampinn.kernels.cuda.backend import CudaBackend
+from lampinn.kernels.cuda.device import open_device
 from lampinn.kernels.oracle import TorchBackend
 
 NAMES = ("auto", "cpu", "cuda", "torch")
@@ -24,11 +26,13 @@ class Dispatcher:
         if name not in NAMES:
             raise InputError(f"The backend must be one of {', '.join(NAMES)}, not {name!r}.")
         self._falls_back = name == "auto"
-        self.backend: Backend = TorchBackend(device or torch.device("cpu"))
-        if name == "cuda":
-            raise BackendError("No CUDA backend.")
-        if name != "torch":
-            self.backend = self._attempt(CpuBackend) or self.backend
+        on_gpu = torch.cuda.is_available() if device is None else device.type == "cuda"
+        chosen: Backend | None = None
+        if name == "cuda" or (name == "auto" and on_gpu):
+            chosen = self._attempt(lambda: CudaBackend(open_device(device), name == "auto"))
+        if name in ("cpu", "auto") and chosen is None:
+            chosen = self._attempt(CpuBackend)
+        self.backend = chosen or TorchBackend(device or torch.device("cpu"))
 
     def run(self, operation: Callable[[Backend], Result]) -> Result:
         if (result := self._attempt(lambda: operation(self.backend))) is not None:

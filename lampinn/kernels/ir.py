@@ -69,10 +69,6 @@ class Jet:
         """Every derivative that some channel holds, the plain ones first."""
         return self.plain + by_order(set().union(*self.sums))
 
-    @property
-    def order(self) -> int:
-        return max(map(sum, self.derivatives))
-
 
 @dataclass(frozen=True)
 class TermCode:

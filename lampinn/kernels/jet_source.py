@@ -21,14 +21,14 @@ class _Monomial(NamedTuple):
 Polynomial = Counter[_Monomial]
 
 
-def jet_source(name: str, jet: Jet) -> str:
+def jet_source(index: int, jet: Jet) -> str:
     outputs = _forward(jet)
     forward = [f"h[{c}] = {_printed(polynomial)};" for c, polynomial in enumerate(outputs)]
     backward = [f"dz[{c}] = {_printed(_adjoint(outputs, c))};" for c in range(jet.channels)]
     indent = "\n    "
     return f"""
-struct {name} {{
-  static constexpr int channels = {jet.channels}, mixes = {len(jet.mixed)}, order = {jet.order};
+struct Jet{index} {{
+  static constexpr int index = {index}, channels = {jet.channels}, mixes = {len(jet.mixed)};
   template <class T>
   static LP_INLINE void forward(const T* s, const T* z, const T* w, T* h) {{
     {indent.join(forward)}

@@ -44,7 +44,7 @@ def _template(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def program_source(program: ir.Program) -> str:
-    jets = [jet_source(f"Jet{index}", jet) for index, jet in enumerate(program.jets)]
+    jets = [jet_source(index, jet) for index, jet in enumerate(program.jets)]
     terms = [_term_source(program, index) for index in range(len(program.terms))]
     each_term = " ".join(f"X({index})" for index in range(len(terms)))
     each_jet = " ".join(f"X({index})" for index in range(len(jets)))
@@ -75,7 +75,7 @@ def _term_source(program: ir.Program, index: int) -> str:
     return f"""
 struct Term{index} {{
   using Jet = Jet{jet_index};
-  static constexpr int index = {index}, jet = {jet_index}, residuals = {len(term.residuals)};
+  static constexpr int residuals = {len(term.residuals)};
   static constexpr int columns = {term.columns}, constants = {term.constants};
   static LP_INLINE void prepare(const real* v, real* x, real* w) {{
     {_assignments("x", _feature_jets(program, term))}

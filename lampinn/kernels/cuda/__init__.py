@@ -1,0 +1,1 @@
+"""The fused CUDA backend. Its kernels are compiled by NVRTC at first use."""

@@ -1,0 +1,70 @@
+"""Checks a kernel against the oracle, once for each GPU and driver, before "auto" relies on it."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from lampinn.errors import BackendError
+from lampinn.kernels import cache
+from lampinn.kernels.binding import Block
+from lampinn.kernels.call import AdamPlan, AdamState, Backend, Call
+from lampinn.kernels.cuda.device import Device
+from lampinn.kernels.cuda.plan import Kind, Plan
+from lampinn.kernels.oracle import TorchBackend
+
+_TOLERANCES = {torch.float32: 1e-3, torch.float64: 1e-8}
+_verified: set[tuple[Device, Plan, Kind]] = set()
+
+
+def verify(backend: Backend, gpu: Device, plan: Plan, kind: Kind, call: Call) -> None:
+    if (gpu, plan, kind) in _verified:
+        return
+    entry = cache.key(plan.source(kind), repr(gpu.chip), str(gpu.driver_version))
+    if not cache.find(entry, ".verified"):
+        oracle = TorchBackend(torch.device("cpu"))
+        expected = _results(oracle, _sample(call, plan, oracle.device, torch.float64), kind)
+        if not all(result.isfinite().all() for result in expected):
+            return  # this task has diverged, and shows nothing about the kernel
+        found = _results(backend, _sample(call, plan, backend.device, plan.dtype), kind)
+        for ours, theirs in zip(found, expected, strict=True):
+            gap = (ours.to(theirs) - theirs).norm()
+            if not gap <= _TOLERANCES[plan.dtype] * theirs.norm():
+                raise BackendError(
+                    f"A CUDA kernel ({kind}) differs from autograd by {gap / theirs.norm():.1e} "
+                    f"on the {gpu.chip.name}."
+                )
+        cache.store(entry, ".verified", gpu.chip.name.encode())
+    _verified.add((gpu, plan, kind))
+
+
+def _sample(call: Call, plan: Plan, device: torch.device, dtype: torch.dtype) -> Call:
+    """The first task, on a little more than one tile of each term."""
+    blocks = []
+    for block in call.blocks[0]:
+        count = min(block.count, plan.tile_points(block.code.jet) + 3)
+        values = torch.cat(
+            [block.values[: block.code.constants], block.columns[:, :count].flatten()]
+        )
+        base = (
+            None if block.base is None else block.base[..., :count].contiguous().to(device, dtype)
+        )
+        blocks.append(Block(block.code, count, values.to(device, dtype), base))
+    # Shaken, since the residuals of a solved task are all round-off.
+    noise = torch.randn(1, call.shape.size, generator=torch.Generator().manual_seed(0))
+    weights = call.weights[:1].cpu() + noise * (0.1 / call.shape.width**0.5)
+    return replace(call, weights=weights.to(device, dtype), blocks=[blocks])
+
+
+def _results(backend: Backend, call: Call, kind: Kind) -> list[Tensor]:
+    groups = call.shape.select()
+    if kind == "jacobian":
+        return list(backend.jacobian(call, groups))
+    if kind == "train":
+        state = AdamState(call.weights.new_zeros(2, *call.weights.shape))
+        two_steps = AdamPlan([1e-4] * len(groups), [1.0, 1.0], tied=False)
+        return [*backend.gradient(call, groups), backend.adam(call, two_steps, state)]
+    results = [backend.evaluate(call, "fields"), backend.evaluate(call, "hidden")]
+    if call.program.terms[0].residuals:
+        results.append(backend.evaluate(call, "residuals"))
+    return results
