@@ -1,6 +1,6 @@
 """One solved task: its fields and outputs anywhere, and how far they can be trusted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,8 @@ from lampinn.solvers.windows import CHUNK, Networks, Window, values_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from lampinn.solvers.sensitivity import Neighbours
 
 __all__ = ["Networks", "Solution", "Status", "Window"]
 
@@ -85,6 +87,25 @@ class Solution:
             found[name] = float(self.values((integral.expression,), points)[0] @ points.weights)
         return found
 
+    def sensitivity(
+        self, name: str, parameter: Any, points: Mapping[Any, ArrayLike] | None = None
+    ) -> Array | float:
+        """The derivative in a parameter of an integral, or of a field or output at fixed points."""
+        parameter = str(parameter)
+        self.family.task(self.parameters | {parameter: 1.0})
+        if name in self.family.integrals:
+            if points is not None:
+                raise InputError(f"{name} is an integral, so its sensitivity takes no points")
+            return self._derivative(lambda near: near.integrals[name], parameter)
+        quantity = (self._chosen(name)[name],)
+        grid, outside = stacked(self.family, points), Outside(self.family)
+        xs = grid.reshape(-1, grid.shape[-1])
+        inside, result = outside.inside(xs, self.parameters), np.full(len(xs), np.nan)
+        places = Points(xs[inside], np.ones(inside.sum()))
+        result[inside] = self._derivative(lambda near: near.values(quantity, places)[0], parameter)
+        outside.warn()
+        return result.reshape(grid.shape[:-1])
+
     def save(
         self,
         path: StrPath,
@@ -130,9 +151,24 @@ class Solution:
         """[expressions, N], whether or not the points are in the domain."""
         if self.status == "diverged":
             return np.full((len(expressions), len(points)), np.nan)
-        # A solution from a GPU may be read on a machine that has none.
-        backend = "auto" if self.backend == "cuda" else self.backend
+        backend = self._local_backend
         return values_of(expressions, self.family, self.parameters, self.windows, points, backend)
+
+    def _derivative(self, measure: Callable[["Solution"], Any], parameter: str) -> Any:
+        if self.status == "diverged":
+            return measure(self)
+        return self._neighbours[parameter].derivative(measure, parameter)
+
+    @cached_property
+    def _neighbours(self) -> dict[str, "Neighbours"]:
+        from lampinn.solvers.sensitivity import neighbours_by_name
+
+        return neighbours_by_name(self, self._local_backend)
+
+    @property
+    def _local_backend(self) -> str:
+        """A solution from a GPU may be read on a machine that has none."""
+        return "auto" if self.backend == "cuda" else self.backend
 
     def _chosen(self, names: Iterable[str] | str | None) -> dict[str, sp.Expr]:
         known = self.quantities

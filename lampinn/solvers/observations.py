@@ -1,0 +1,80 @@
+"""Measurements beside a solution: misfits, and the noise that they reveal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lampinn.errors import InputError
+from lampinn.problem.family import Family
+from lampinn.problem.measurements import MEASURED, Data, measurement_terms
+from lampinn.problem.symbols import finite_number
+from lampinn.problem.terms import Array, Task
+from lampinn.solvers.solution import Solution
+
+Noise = float | Mapping[Any, float] | None
+
+ENOUGH_FOR_OWN_NOISE = 5  # values beyond the unknowns; a shorter column shares the others' noise
+
+
+class Observations:
+    """The measured columns, end to end."""
+
+    def __init__(self, family: Family, data: Data, task: Task | None, noise: Noise) -> None:
+        self.terms = measurement_terms(family, data, task)
+        self.names = [term.name.removeprefix("measured ") for term in self.terms]
+        columns = [points.values[MEASURED] for points in self.terms.values()]
+        self.counts = np.array([len(column) for column in columns])
+        self.count = int(self.counts.sum())
+        self.spreads = np.array([_spread(column) for column in columns])
+        self.stated = self._stated(noise)
+
+    def misfits(self, solution: Solution) -> Array:
+        found = (solution.values(term.residuals, points)[0] for term, points in self.terms.items())
+        return np.concatenate(list(found))
+
+    def rms(self, misfits: Array) -> Array:
+        """One value a column."""
+        return np.sqrt(
+            np.add.reduceat(misfits**2, np.cumsum(self.counts) - self.counts) / self.counts
+        )
+
+    def unexplained(self, misfits: Array) -> float:
+        """The RMS misfit as a share of the data's spread; infinite if a solve failed."""
+        share = np.sqrt(np.mean((misfits / np.repeat(self.spreads, self.counts)) ** 2))
+        return float(share) if np.isfinite(share) else np.inf
+
+    def noise(self, misfits: Array, fitted: int, floor: float) -> Array:
+        """The standard deviation of each value: as stated, or else as the misfits show it.
+
+        None is below `floor` times its column's spread, which stands for the solver's own error.
+        """
+        shown = np.where(
+            self.counts >= fitted + ENOUGH_FOR_OWN_NOISE,
+            self.rms(misfits),
+            self.unexplained(misfits) * self.spreads,
+        )
+        shown *= np.sqrt(self.count / max(1, self.count - fitted))
+        levels = np.where(np.isnan(self.stated), shown, self.stated)
+        return np.repeat(np.hypot(levels, floor * self.spreads), self.counts)
+
+    def _stated(self, noise: Noise) -> Array:
+        if noise is None:
+            return np.full(len(self.names), np.nan)
+        if not isinstance(noise, Mapping):
+            if len(self.names) > 1:
+                raise InputError(f"give noise by column, for {', '.join(self.names)}")
+            noise = {self.names[0]: noise}
+        levels = {getattr(key, "name", key): value for key, value in noise.items()}
+        for name, value in levels.items():
+            if name not in self.names:
+                raise InputError(f"noise names {name!r}; the data hold {', '.join(self.names)}")
+            if finite_number(value, f"the noise of {name}") <= 0:
+                raise InputError(f"the noise of {name} must be positive, not {value}")
+        return np.array([levels.get(name, np.nan) for name in self.names], dtype=float)
+
+
+def _spread(column: Array) -> float:
+    """The deviation from the mean, unless there is too little of it to set a scale."""
+    size = float(np.abs(column).max())
+    return float(column.std()) if column.std() > 1e-6 * size else size or 1.0
