@@ -1,6 +1,8 @@
 """Runs a command's job in its output folder."""
 
+import gc
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,14 @@ if TYPE_CHECKING:
     from lampinn.lam.work import Work
 
 DONE, BAD_INPUT, MISSED_TOLERANCE, INTERRUPTED = 0, 2, 3, 130
+
+
+def import_libraries() -> None:
+    """Hides their objects from the garbage collector, which saves a quarter of a start."""
+    gc.disable()
+    import_module("lampinn.lam.model")
+    gc.freeze()
+    gc.enable()
 
 
 def exit_status(missed: int) -> int:

@@ -9,6 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from lampinn import __version__
+from lampinn.cli.compare import compare
+from lampinn.cli.infer import infer
 from lampinn.cli.jobs import BAD_INPUT, INTERRUPTED
 from lampinn.cli.new_plugin import new_plugin
 from lampinn.cli.plugins import plugins
@@ -16,7 +18,7 @@ from lampinn.cli.solve import solve
 from lampinn.cli.train import run, train
 from lampinn.errors import BackendError, InputError
 
-COMMANDS: list[Callable[..., int | None]] = [run, train, solve, plugins, new_plugin]
+COMMANDS: list[Callable[..., int | None]] = [run, train, solve, infer, compare, plugins, new_plugin]
 
 app = typer.Typer(
     help="Train once on a family of PDEs, then solve each new design in moments.",

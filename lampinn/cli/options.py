@@ -39,17 +39,17 @@ Solver = Annotated[
 Steps = Annotated[int | None, typer.Option(help="The most steps to spend on a task.")]
 
 
-def parameter_values(assignments: list[str] | None) -> dict[str, float]:
+def named_numbers(option: str, assignments: list[str] | None) -> dict[str, float]:
     values: dict[str, float] = {}
     for assignment in assignments or []:
         name, _, value = (part.strip() for part in assignment.rpartition("="))
         if name in values:
-            raise InputError(f"--set gives {name} twice.")
+            raise InputError(f"{option} gives {name} twice.")
         try:
             values[name] = float(value if name else "")
         except ValueError:
             raise InputError(
-                f"--set needs NAME=NUMBER, as in nu=0.02, not {assignment!r}."
+                f"{option} needs NAME=NUMBER, as in nu=0.02, not {assignment!r}."
             ) from None
     return values
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lampinn.cli import options
-from lampinn.cli.jobs import exit_status, run_job
+from lampinn.cli.jobs import exit_status, import_libraries, run_job
 
 OUTPUT_HELP = (
     "Put this field or output in results.csv and write no field files: its value at each --at "
@@ -32,14 +32,15 @@ def solve(
     overwrite: options.Overwrite = False,
 ) -> int:
     """Solve one task, or one for each row of a table."""
+    fixed = options.named_numbers("--set", assignments)
+    import_libraries()
     from lampinn.lam.model import load
     from lampinn.lam.request import Request
     from lampinn.problem.measurements import measurement_terms
     from lampinn.study.designs import Designs
-    from lampinn.study.results import Layout
-    from lampinn.study.solving import WRITES, CarriedFile, Order, solve_designs
+    from lampinn.study.results import WRITES, Layout
+    from lampinn.study.solving import CarriedFile, Order, solve_designs
 
-    fixed = options.parameter_values(assignments)
     loaded = load(model, backend)
     request = Request.of(loaded.settings, tol, solver, steps)
     layout = Layout.choosing(loaded.family, output or (), at)

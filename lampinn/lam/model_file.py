@@ -11,7 +11,7 @@ from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
 from lampinn.files.container import Arrays, read_container, write_container
 from lampinn.lam.records import from_stored, to_stored
-from lampinn.lam.settings import Settings
+from lampinn.lam.settings import Settings, checked_number
 from lampinn.lam.trained import Trained
 from lampinn.network import Shape
 from lampinn.problem.family import Family
@@ -20,6 +20,7 @@ from lampinn.problem.terms import Scales
 from lampinn.solvers.modules import Modules
 
 KIND, VERSION = "lampinn model", 1
+MAX_FEATURES = 4096
 FLOATS = (np.float32, np.float64)
 
 
@@ -77,6 +78,8 @@ def _check_trained(family: Family, trained: Trained) -> None:
 
 def _check_modules(family: Family, settings: Settings, modules: Modules) -> None:
     replace(settings, **asdict(modules.sizes))  # They have the settings' limits.
+    for name, count in asdict(modules.recipe).items():
+        checked_number(name, count, int, 0, MAX_FEATURES)
     for module in modules.members:
         family.task(module.task)
         ends = np.array([0, *module.ends])

@@ -15,12 +15,13 @@ from lampinn.problem.family import Family
 from lampinn.problem.geometry.cells import cells_of
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers.export import space_of
+from lampinn.solvers.inference import Inferred
 from lampinn.solvers.queries import stacked
 from lampinn.solvers.scoring import score
 from lampinn.solvers.solution import Solution
 
 RESULTS = "results.csv"
-FIELD_FILES = "fields/task-*"
+WRITES = (RESULTS, "fields/task-*")
 OUTCOME_COLUMNS = ("status", "error_estimate", "steps", "seconds", "backend", "fields")
 SCORE_COLUMNS = ("mse", "rel_l2")
 REMARK_COLUMNS = ("extrapolated", "message")
@@ -92,11 +93,24 @@ class Layout:
         return np.column_stack([np.nanmin(values, 1), np.nanmax(values, 1)]).ravel().tolist()
 
 
-def field_file_name(solution: Solution, number: int, count: int, suffix: str) -> str | None:
-    """Relative to the output folder; None if the solve diverged, or VTU cannot hold the domain."""
-    if solution.status == "diverged" or (suffix == ".vtu" and len(space_of(solution.family)) > 3):
+def save_fields(
+    folder: Path, solution: Solution, number: int, count: int, at: Path | None = None
+) -> str | None:
+    """The file's path within `folder`; None if the solve diverged or VTU cannot hold the domain."""
+    if solution.status == "diverged" or (at is None and len(space_of(solution.family)) > 3):
         return None
-    return f"fields/task-{number:0{len(str(count))}}{suffix}"
+    name = f"fields/task-{number:0{len(str(count))}}{'.csv' if at else '.vtu'}"
+    solution.save(folder / name, at)
+    return name
+
+
+def write_estimate(folder: Path, found: Inferred, at: Path | None) -> None:
+    layout = Layout(found.family)
+    extra = {f"{name}_standard_error": error for name, error in found.standard_errors.items()}
+    extra |= {f"{name}_misfit": misfit for name, misfit in found.misfit.items()}
+    row = layout.row(found, save_fields(folder, found, 1, 1, at))
+    whole = [*found.parameters.values(), *row, *extra.values()]
+    write_results(folder, list(found.parameters), [*layout.columns, *extra], iter([whole]))
 
 
 def write_results(

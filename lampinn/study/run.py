@@ -12,12 +12,12 @@ from lampinn.problem.design import random_tasks
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Task
 from lampinn.solvers.solution import Solution
+from lampinn.study import results
 from lampinn.study.report import write_report
-from lampinn.study.results import FIELD_FILES, RESULTS, Layout, field_file_name, write_results
 from lampinn.study.training import train_model
 
 MODEL, REPORT = "model.lampinn", "report.html"
-WRITES = (RESULTS, MODEL, REPORT, FIELD_FILES)
+WRITES = (*results.WRITES, MODEL, REPORT)
 TASKS_WITHOUT_BENCHMARK = 5
 PIECE_TASKS = 2
 
@@ -30,15 +30,14 @@ def run_family(
     model.save(folder / MODEL)
     solutions = _solve(model, request, unseen_tasks(family, settings.seed), work)
 
-    layout, rows = Layout(family), []
+    layout, rows = results.Layout(family), []
     with work.progress.stage("Fields and scores", len(solutions)) as advance:
         for number, solution in enumerate(solutions, start=1):
-            if name := field_file_name(solution, number, len(solutions), ".vtu"):
-                solution.save(folder / name)
+            name = results.save_fields(folder, solution, number, len(solutions))
             rows.append(layout.row(solution, name))
             advance(1)
     whole = ([*each.parameters.values(), *row] for each, row in zip(solutions, rows, strict=True))
-    write_results(folder, family.parameter_names, layout.columns, whole)
+    results.write_results(folder, family.parameter_names, layout.columns, whole)
     with work.progress.stage("Report"):
         named = [dict(zip(layout.columns, row, strict=True)) for row in rows]
         write_report(folder / REPORT, model, request, solutions, named)

@@ -17,16 +17,7 @@ from lampinn.lam.work import Arguments, Work
 from lampinn.problem.terms import Task
 from lampinn.solvers.solution import Solution
 from lampinn.study.designs import Designs
-from lampinn.study.results import (
-    FIELD_FILES,
-    RESULTS,
-    Layout,
-    Row,
-    field_file_name,
-    write_results,
-)
-
-WRITES = (RESULTS, FIELD_FILES)
+from lampinn.study.results import Layout, Row, save_fields, write_results
 
 # A piece is the most that an interruption loses, and the least that shares work between tasks.
 PIECES = 200
@@ -103,7 +94,6 @@ def _solve_piece(
     order: Order, total: int, first: int, tasks: list[Task]
 ) -> tuple[list[Row], dict[str, bytes]]:
     model, rows, files = order.model, [], {}
-    suffix = ".csv" if order.at else ".vtu"
     with _on_disk(order.at) as at, _on_disk(order.data) as data, _scratch() as scratch:
         solutions: Iterable[Solution] = (
             [model.solution(tasks[0], order.request, data)]
@@ -111,9 +101,9 @@ def _solve_piece(
             else model.solutions(tasks, order.request, data)
         )
         for number, solution in enumerate(solutions, start=first):
-            name = field_file_name(solution, number, total, suffix) if order.field_files else None
+            name = save_fields(scratch, solution, number, total, at) if order.field_files else None
             if name:
-                files[name] = solution.save(scratch / f"fields{suffix}", at).read_bytes()
+                files[name] = (scratch / name).read_bytes()
             rows.append(order.layout.row(solution, name))
     return rows, files
 

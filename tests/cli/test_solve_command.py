@@ -127,3 +127,16 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in finished.stderr.splitlines()}
     assert "--tasks" in finished.stdout
     assert not imported & {"numpy", "sympy", "torch", "matplotlib", "distributed"}
+
+
+def test_infer_estimates_the_parameters_that_are_not_set(lampinn, rod_models, table):
+    rows = (f"{x},{1.5 * math.exp(-2.2 * x)}\n" for x in (0.1, 0.4, 0.6, 0.9))
+    Path("probes.csv").write_text("x,u\n" + "".join(rows))
+    options = ("--data", "probes.csv", "--set", "A=1.5", "--noise", "u=0.01", "--out", "out")
+    finished = lampinn("infer", rod_models["default"], *options)
+    (row,) = table("out/results.csv")
+    slopes = [1.5 * x * math.exp(-2.2 * x) for x in (0.1, 0.4, 0.6, 0.9)]
+    assert (finished.status, finished.stdout[:4]) == (0, "k = ")
+    assert (float(row["A"]), float(row["k"])) == (1.5, pytest.approx(2.2, abs=2e-3))
+    assert float(row["k_standard_error"]) == pytest.approx(0.01 / math.hypot(*slopes), rel=0.02)
+    assert Path("out", row["fields"]).exists()
