@@ -22,10 +22,10 @@ _PROBE_STEPS = 2
 _PHASE_STEPS = 6
 
 
-def probe(problem: Problem, reference: Module) -> Array:
+def probe(centre: Problem, reference: Module, task: Task) -> Array:
     """The task's loss before and after each step of a short transfer from the reference."""
-    sub = Subproblem(problem, 0, reference.ends[0])
-    network = rescaled(sub.family, reference.networks[0], sub.declared, sub.scales)
+    sub = Subproblem(replace(centre, task=task), 0, reference.ends[0])
+    (network,) = sub.starts([reference])
     bound, budget = sub.collocation(0, density=0.5).bound, Budget(_PROBE_STEPS)
     descend(sub, network, bound, Marquardt(), budget)
     losses = [squared(sub.residuals([network], bound)), *budget.losses]
@@ -41,7 +41,7 @@ def train_routes(centre: Problem, reference: Module, typical: Sequence[Task]) ->
     )
     subs = [Subproblem(replace(centre, task=task), 0, reference.ends[0]) for task in typical]
     kernel, family = subs[0].kernel, centre.family
-    shape, weights = rescaled(family, routed.networks[0], subs[0].declared, subs[0].scales)
+    ((shape, weights),) = subs[0].starts([routed])
     weights = weights.to(kernel.device).repeat(len(subs), 1)
     routes = SIDE_ROUTE + (MAIN_ROUTE - SIDE_ROUTE) * torch.eye(len(subs)).to(weights)
     weights[:, shape.routing] = routes

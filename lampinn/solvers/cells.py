@@ -15,7 +15,6 @@ from lampinn.problem.terms import Array
 _UNIFORM_SHARE = 0.35
 _ROUNDS = 6
 _MOST_CELLS = 400_000  # of the first grid, which a thin domain mostly leaves empty
-_BENDING = 0.4  # how much the fields' curvature counts, beside the residual
 
 
 class Cells(NamedTuple):
@@ -64,7 +63,7 @@ def adapted_cells(
     bends, misfits = _bends(cells, fields), misfit(cells.points)
     for rounds_left in range(_ROUNDS, 0, -1):
         volumes = cells.volumes
-        need = _shares(misfits * volumes) + _BENDING * _shares(bends.sum(1) * np.sqrt(volumes))
+        need = _shares(misfits * volumes) + _shares(bends.sum(1) * np.sqrt(volumes))
         order = np.argsort(-need, kind="stable")
         chosen, kept = np.split(order, [max(1, (count - len(order)) // rounds_left)])
         halves = _halved(cells.at(chosen), bends[chosen].argmax(axis=1), rng)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from lampinn.problem.family import Family
@@ -10,13 +11,16 @@ from lampinn.solvers.budget import Budget
 from lampinn.solvers.marquardt import Marquardt
 from lampinn.solvers.modules import Recipe
 from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
-from lampinn.solvers.subproblem import Subproblem
+from lampinn.solvers.subproblem import Collocation, Subproblem
 from lampinn.solvers.surgery import silenced, stacked, variations
 from lampinn.solvers.waves import waves
 from lampinn.solvers.windows import Networks
 
 DAMPING = 1e-14
+_NONLINEAR_DAMPING = 1e-12
 _MOST_STEPS = 6
+_DENSITY = 1.3
+_GUIDES = 2
 
 
 def is_linear(family: Family) -> bool:
@@ -24,10 +28,23 @@ def is_linear(family: Family) -> bool:
     return all(form.is_linear for form in forms_of(family, residuals))
 
 
-def pooled(
-    sub: Subproblem, guide: Networks, others: Sequence[Networks], recipe: Recipe
-) -> list[Networks]:
-    """Networks that add up to the guide: itself, then silent ones."""
+def guides_among(sub: Subproblem, starts: Sequence[Networks]) -> list[Networks]:
+    """The few with most affinity to the task, which is to say the least residual; best first."""
+    if len(starts) < 2:
+        return list(starts)
+    misfits = sub.misfits(starts, sub.collocation(0, density=0.3).bound)
+    return [starts[index] for index in np.argsort(misfits)[:_GUIDES]]
+
+
+def collocation_for(
+    sub: Subproblem, pool: Sequence[Networks], guides: Sequence[Networks], density: float = 1
+) -> Collocation:
+    return sub.collocation(unknowns_of(pool), guides, _DENSITY * density)
+
+
+def pooled(sub: Subproblem, guides: Sequence[Networks], recipe: Recipe) -> list[Networks]:
+    """Networks that add up to the first guide: itself, then silent ones."""
+    guide, *others = guides
     # A wider guide has more ways to vary, and each further field multiplies the unknowns.
     recipe *= max(1, guide.shape.width / 16) / len(sub.family.fields) ** 0.5
     varied = variations([guide, guide, *others], recipe.variations, sub.rng)
@@ -44,15 +61,15 @@ def compose(
     enough: float,
 ) -> tuple[list[Networks], float]:
     """The first guide and its best correction by a pool, and their loss."""
-    pool = pooled(sub, guides[0], guides[1:], recipe)
-    bound = sub.collocation(unknowns_of(pool), guides, density).bound
+    pool = pooled(sub, guides, recipe)
+    bound = collocation_for(sub, pool, guides, density).bound
     features = Features(sub, pool, bound)
 
     def residuals_at(heads: torch.Tensor) -> torch.Tensor:
         return residuals_of(bound, features.jets(heads))
 
     heads, linear = features.heads, is_linear(sub.family)
-    marquardt = Marquardt(DAMPING if linear else 1e-12, equalise=1, accelerates=False)
+    marquardt = Marquardt(DAMPING if linear else _NONLINEAR_DAMPING, equalise=1, accelerates=False)
     for _ in range(1 if linear else _MOST_STEPS):
         jets = features.jets(heads)
         residuals = residuals_of(bound, jets)
@@ -60,4 +77,4 @@ def compose(
         budget.spend(len(heads), bound.rows, loss)
         if budget.spent or loss < enough / 10 or marquardt.reach > 0.7 * loss:
             break
-    return [guides[0], *features.networks(heads - features.heads)], loss
+    return features.solution(heads), loss

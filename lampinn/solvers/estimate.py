@@ -17,14 +17,14 @@ from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import guide_of
 from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
 from lampinn.solvers.subproblem import Subproblem
-from lampinn.solvers.surgery import stacked, variations
+from lampinn.solvers.surgery import variations
 from lampinn.solvers.waves import count_waves, waves
 from lampinn.solvers.windows import Networks, Window
 
 _DAMPING = 1e-13
 _FURTHER = 0.3
 _LEAST_SHARE = 0.7  # of the guide's weights, in unknowns
-_DENSITY = 1.2
+_DENSITY = 1.4
 # A field is taken for a constant when its variation is of the size of its error, and this small
 # beside its scale.
 _FLAT = 1e-3
@@ -66,25 +66,27 @@ class Linearisation:
     """The equations linearised about a solution, in its own features and half as many again."""
 
     def __init__(
-        self, sub: Subproblem, solution: Sequence[Networks], density: float = 1, adapt: bool = True
+        self,
+        sub: Subproblem,
+        solution: Sequence[Networks],
+        guides: Sequence[Networks] = (),
+        density: float = 1,
     ) -> None:
-        self._sub, self._guide = sub, guide_of(solution)
+        self._sub, guide = sub, guide_of(solution)
         fields, own_waves = len(sub.family.fields), count_waves(solution)
         trained = unknowns_of(solution) // fields - own_waves
-        least = _LEAST_SHARE * self._guide.shape.size / fields**0.75 - trained - own_waves
+        least = _LEAST_SHARE * guide.shape.size / fields**0.75 - trained - own_waves
         pool = [
             *solution,
-            *variations([self._guide], round(max(_FURTHER * trained, least, 64)), sub.rng),
+            *variations([guide], round(max(_FURTHER * trained, least, 64)), sub.rng),
             *waves(sub.family, round(_FURTHER * own_waves) or 32, sub.rng, own_waves),
         ]
-        pool = stacked(pool)
-        guides = [self._guide] if adapt else []
-        self.collocation = sub.collocation(unknowns_of(pool), guides, _DENSITY * density)
+        self.collocation = sub.collocation(unknowns_of(pool), guides or [guide], _DENSITY * density)
         self.bound, self.volumes = bound, _ = self.collocation.bound, self.collocation.volumes
         self.features = Features(sub, pool, bound)
         self.jets = self.features.jets(self.features.heads)
-        self._equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
-        self._equations.damp(_DAMPING)
+        self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
+        self.equations.damp(_DAMPING)
         # Noise in measurements is a residual that no solution removes.
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))
@@ -92,23 +94,19 @@ class Linearisation:
     def correct(self, residuals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For residuals [T, rows]: the corrections' coefficients and RMS sizes [T, F], and how
         many times greater [T] the whole residual is than the part that they remove."""
-        coefficients = self._equations.step(residuals)
+        coefficients = self.equations.step(residuals)
         values = self.features.values(coefficients)
-        removed = (coefficients @ self._equations.jacobian).norm(dim=-1)
+        removed = (coefficients @ self.equations.jacobian).norm(dim=-1)
         whole = residuals[:, self._physics].norm(dim=-1)
         shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
         return coefficients, (values**2 @ self.volumes).sqrt(), shortfall
 
     def corrected(self, coefficients: Tensor) -> Window:
-        heads = self.features.heads + coefficients
-        guide, *_ = networks = self.features.networks(heads)
-        # The guide keeps its own head, and a copy of it takes the difference.
-        head = guide.shape.layers[-1].span
-        guide.weights[0, head] -= self._guide.weights[0, head].to(heads)
-        return self._sub.window([self._guide, *networks])
+        return self._sub.window(self.features.solution(self.features.heads + coefficients))
 
-    def spread(self, fields: Tensor, errors: Tensor, offset: Array, amplitude: Array) -> Spread:
+    def spread(self, fields: Tensor, errors: Tensor) -> Spread:
         """Of scaled fields [..., F, N] at the interior points, with scaled errors [..., F]."""
+        offset, amplitude = self._sub.scales.offset, self._sub.scales.amplitude
         mean = fields @ self.volumes
         deviation = ((fields - mean[..., None]) ** 2 @ self.volumes).sqrt()
         found = torch.stack([errors, mean, deviation]).cpu().numpy() * amplitude
@@ -121,11 +119,8 @@ class Estimate:
     own: Spread  # as if the earlier windows were exact
     whole: Spread  # with the error that they pass on
     corrected: Window
-    losses: dict[str, float]  # by term, on the fresh points
-
-    @property
-    def loss(self) -> float:
-        return sum(self.losses.values())
+    residuals: dict[str, float]  # by term, the RMS on the fresh points over the term's scale
+    shortfall: float
 
 
 def estimate(
@@ -135,7 +130,7 @@ def estimate(
     earlier: Estimate | None = None,
 ) -> Estimate:
     """`earlier` is the previous window's estimate."""
-    linearised = Linearisation(sub, solution, density)
+    linearised = Linearisation(sub, solution, density=density)
     bounds = [linearised.bound]
     if earlier:
         bounds.append(linearised.collocation.rebound(sub.task, earlier.corrected))
@@ -144,10 +139,11 @@ def estimate(
     own = sizes[0] * shortfall[0]
     whole = (sizes[-1] ** 2 + own**2 - sizes[0] ** 2).sqrt()
     fields = linearised.jets[sub.family.terms[0]][:, 0]
-    scales, squares = sub.scales, residuals[0].square().cpu()
+    squares, spans = residuals[0].square().cpu(), bounds[0].spans
     return Estimate(
-        linearised.spread(fields, own, scales.offset, scales.amplitude),
-        linearised.spread(fields, whole, scales.offset, scales.amplitude),
+        linearised.spread(fields, own),
+        linearised.spread(fields, whole),
         linearised.corrected(coefficients[-1]),
-        {term.name: float(squares[span].sum()) for term, span in bounds[0].spans.items()},
+        {t.name: math.sqrt(squares[spans[t]].sum() / sub.weights.get(t.kind, 1)) for t in spans},
+        float(shortfall[0]),
     )

@@ -8,12 +8,13 @@ from operator import add
 
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Spread
-from lampinn.solvers.modules import Module, guide_of
+from lampinn.solvers.modules import Module
 from lampinn.solvers.subproblem import Problem, Subproblem, can_march
-from lampinn.solvers.surgery import rescaled
 from lampinn.solvers.window_solver import Attempt, WindowSolver
 
 _SHORTEST = 1 / 128
+_CANDIDATES = 32  # of the nearest modules, whose affinity is measured
+_LOST = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +58,14 @@ def _march(
     problem: Problem, modules: Sequence[Module], target: float, budget: Budget, escalates: bool
 ) -> Outcome:
     family = problem.family
-    pending = list(pairwise((0.0, *(modules[0].ends if modules else [1.0]))))
+    pending = [
+        (*span, modules) for span in pairwise((0.0, *(modules[0].ends if modules else [1.0])))
+    ]
     done: list[Attempt] = []
-    halved = False
     while pending:
-        first, last = pending.pop(0)
+        first, last, modules = pending.pop(0)
         previous = done[-1] if done else None
         sub = Subproblem(problem, first, last, previous and previous.window)
-        starts = [
-            rescaled(family, module.network_at((first + last) / 2), sub.declared, sub.scales)
-            for module in modules
-        ]
-        if previous and halved:
-            starts.append(guide_of(previous.window.networks))  # the same motion, one window later
         solver = WindowSolver(
             sub,
             target,
@@ -78,12 +74,14 @@ def _march(
             _so_far(done) if done else None,
         )
         may_split = escalates and can_march(family) and last - first > _SHORTEST
-        attempt = solver.solve(starts, may_split, escalates)
+        attempt = solver.solve(sub.starts(modules[:_CANDIDATES]), may_split, escalates)
         if attempt.stalled and may_split:
             middle = (first + last) / 2
-            pending[:0] = [(first, middle), (middle, last)]
-            modules = [*modules, Module.of(family, problem.task, [attempt.window])]
-            halved = True
+            # A network that lost its way is a worse start than none.
+            kept = (
+                [Module.of(family, problem.task, [attempt.window])] if attempt.error < _LOST else []
+            )
+            pending[:0] = [(first, middle, kept), (middle, last, kept)]
         else:
             done.append(attempt)
     return Outcome(problem, tuple(done))

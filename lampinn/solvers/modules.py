@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
+from lampinn.problem.design import unit_coordinates
 from lampinn.problem.family import Family
 from lampinn.problem.scaling import task_scales
 from lampinn.problem.terms import Task
@@ -34,6 +37,9 @@ class Recipe:
 
     def __mul__(self, factor: float) -> "Recipe":
         return Recipe(round(factor * self.variations), round(factor * self.waves))
+
+    def doubled(self) -> "Recipe":
+        return Recipe(max(2 * self.variations, 128), max(2 * self.waves, 128))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,3 +82,9 @@ class Modules:
 def guide_of(solution: Sequence[Networks]) -> Networks:
     """The trained network with which every solution begins. Any others correct it."""
     return Networks(solution[0].shape, solution[0].weights[:1])
+
+
+def nearest_first(family: Family, modules: Sequence[Module], task: Task) -> list[Module]:
+    places = unit_coordinates(family, [task, *(module.task for module in modules)])
+    order = np.argsort(np.linalg.norm(places[1:] - places[0], axis=1), kind="stable")
+    return [modules[index] for index in order]

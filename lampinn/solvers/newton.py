@@ -1,38 +1,49 @@
 """The default solver: from a family's modules to a solution with an error estimate."""
 
 import math
+import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
-from functools import reduce
-from itertools import pairwise
+from functools import cached_property, reduce
+from itertools import islice, pairwise
 from operator import add
 from typing import Any
 
 import numpy as np
+import torch
 
+from lampinn.errors import InputError
 from lampinn.kernels import Kernel
-from lampinn.problem.design import unit_coordinates
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.terms import Task
-from lampinn.solvers import marching
+from lampinn.solvers import marching, threads
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Estimate, Linearisation, estimate
-from lampinn.solvers.modules import Module, Modules
-from lampinn.solvers.solution import Solution, Status
+from lampinn.solvers.modules import Module, Modules, nearest_first
+from lampinn.solvers.solution import Solution
 from lampinn.solvers.spaces import residuals_of
 from lampinn.solvers.subproblem import Problem, Subproblem
+from lampinn.solvers.superposition import Superposition, can_superpose
+from lampinn.solvers.verdict import MARGIN, verdict
 from lampinn.solvers.windows import Networks, Window
 
 TOLERANCE = 1e-4
-MARGIN = 0.4  # the estimate must fall to this share of the tolerance
-WORK = 2e12
+WORK = 2e12  # for a task without a limit on its steps
+_BATCH = 32
+_LEVELS = 2  # of superposition, each over a larger pool
 
 
 class NewtonSolver:
+    """A task's solution depends on nothing that was solved before it."""
+
     def __init__(self, family: Family, modules: Modules, backend: str = "auto") -> None:
         self.family, self.modules, self.backend = family, modules, backend
+        self._superpositions: dict[int, Superposition] = {}
+        self._lock = threading.Lock()
 
     def solve(
         self,
@@ -42,31 +53,10 @@ class NewtonSolver:
         data: Data | None = None,
         start: Solution | None = None,
     ) -> Solution:
-        began = time.perf_counter()
-        family = self.family
-        task = family.task(task)
-        terms = {} if data is None else measurement_terms(family, data, task)
-        problem = Problem(
-            family, task, self.modules.sizes, self.backend, terms, self.modules.recipe
-        )
-        budget = Budget(work=WORK) if steps is None else Budget(steps)
-        modules = nearest_first(family, self.modules.members, task)
-        if start is not None and start.status != "diverged":
-            modules.insert(0, Module.of(family, start.parameters, start.windows))
-        outcome = marching.solve(problem, modules, MARGIN * tol, budget)
-        error = outcome.error
-        status: Status = "converged" if error <= MARGIN * tol else "budget"
-        return Solution(
-            family,
-            task,
-            tuple(attempt.window for attempt in outcome.attempts),
-            status if math.isfinite(error) else "diverged",
-            error,
-            len(budget.losses),
-            time.perf_counter() - began,
-            Kernel(family, backend=self.backend).backend,
-            np.array(budget.losses),
-        )
+        """On every core. `start` is the solution of a nearby task."""
+        task = self.family.task(task)
+        found = self._superposed([task], tol, 1)[0] if self._superposes(steps, data) else None
+        return found or self._iterated(task, tol, steps, data, start)
 
     def solve_many(
         self,
@@ -75,8 +65,33 @@ class NewtonSolver:
         steps: int | None = None,
         data: Data | None = None,
     ) -> Iterator[Solution]:
-        for task in tasks:
-            yield self.solve(task, tol, steps, data)
+        """In order, a core to a task. One that cannot be posed has diverged, with the cause."""
+        remaining, superposes = map(self.family.task, tasks), self._superposes(steps, data)
+        ahead = 4 * torch.get_num_threads()
+        under_way: deque[Future[list[Solution | Task]]] = deque()
+        with threads.pool() as pool:
+
+            def finished(found: list[Solution | Task]) -> Iterator[Solution]:
+                rest = [
+                    pool.submit(threads.on_one_thread, self._guarded, each, tol, steps, data)
+                    if isinstance(each, dict)
+                    else each
+                    for each in found
+                ]
+                return (each.result() if isinstance(each, Future) else each for each in rest)
+
+            def first_try(batch: list[Task]) -> list[Solution | Task]:
+                if not superposes:
+                    return [self._guarded(task, tol, steps, data) for task in batch]
+                found = self._superposed(batch, tol, _BATCH)
+                return [each or task for each, task in zip(found, batch, strict=True)]
+
+            while batch := list(islice(remaining, _BATCH if superposes else 1)):
+                under_way.append(pool.submit(threads.on_one_thread, first_try, batch))
+                if len(under_way) > ahead:
+                    yield from finished(under_way.popleft().result())
+            while under_way:
+                yield from finished(under_way.popleft().result())
 
     def estimate(self, solution: Solution) -> float:
         """The relative L2 error of any solution, such as one by Adam."""
@@ -94,38 +109,98 @@ class NewtonSolver:
         """
         moved: list[list[Window]] = [[] for _ in tasks]
         for sub, window in self._subproblems(solution, data):
-            linearisation = Linearisation(sub, window.networks, density=1.5)
+            linearisation = Linearisation(sub, window.networks)
             for task, windows in zip(tasks, moved, strict=True):
                 bound = linearisation.collocation.rebound(task, windows[-1] if windows else None)
                 if self.family.has_fixed_domain:
                     residuals = residuals_of(bound, linearisation.jets)
                 else:
                     residuals = sub.residuals(window.networks, bound)
-                windows.append(
-                    linearisation.corrected(linearisation.correct(residuals[None])[0][0])
-                )
+                windows.append(linearisation.corrected(linearisation.equations.step(residuals)))
         return [
             replace(solution, parameters=task, windows=tuple(windows))
             for task, windows in zip(tasks, moved, strict=True)
         ]
 
+    def _problem(self, task: Task, data: Data | None = None) -> Problem:
+        terms = {} if data is None else measurement_terms(self.family, data, task)
+        return Problem(self.family, task, self.modules.sizes, self.backend, terms)
+
+    def _iterated(
+        self, task: Task, tol: float, steps: int | None, data: Data | None, start: Solution | None
+    ) -> Solution:
+        began, family = time.perf_counter(), self.family
+        problem = replace(self._problem(task, data), recipe=self.modules.recipe)
+        budget = Budget(work=WORK) if steps is None else Budget(steps)
+        modules = nearest_first(family, self.modules.members, task)
+        if start is not None and start.status != "diverged":
+            modules.insert(0, Module.of(family, start.parameters, start.windows))
+        outcome = marching.solve(problem, modules, MARGIN * tol, budget)
+        status, message = verdict(outcome, tol, budget)
+        return Solution(
+            family,
+            task,
+            tuple(attempt.window for attempt in outcome.attempts),
+            status,
+            outcome.error,
+            len(budget.losses),
+            time.perf_counter() - began,
+            self._backend_name,
+            np.array(budget.losses),
+            message,
+        )
+
+    def _guarded(self, task: Task, tol: float, steps: int | None, data: Data | None) -> Solution:
+        try:
+            return self._iterated(task, tol, steps, data, None)
+        except InputError as error:
+            failure = (math.nan, 0, 0.0, self._backend_name, None, str(error))
+            return Solution(self.family, task, (), "diverged", *failure)
+
+    def _superposes(self, steps: int | None, data: Data | None) -> bool:
+        return data is None and steps != 0 and self._has_one_operator
+
+    @cached_property
+    def _has_one_operator(self) -> bool:
+        return can_superpose(self._problem(self.family.centre), self.modules.members)
+
+    def _superposed(self, tasks: Sequence[Task], tol: float, batch: int) -> list[Solution | None]:
+        """None for each task that this does not solve."""
+        solutions: list[Solution | None] = [None] * len(tasks)
+        unsolved = list(range(len(tasks)))
+        for level in range(_LEVELS):
+            if not unsolved:
+                break
+            superposition, began = self._superposition(level), time.perf_counter()
+            found = superposition.solve([tasks[index] for index in unsolved], batch)
+            cost = (level + 1, (time.perf_counter() - began) / len(found), self._backend_name)
+            for index, (window, error) in zip(unsolved, found, strict=True):
+                if error <= MARGIN * tol:
+                    solutions[index] = Solution(
+                        self.family, tasks[index], (window,), "converged", error, *cost
+                    )
+            unsolved = [index for index in unsolved if solutions[index] is None]
+        return solutions
+
+    def _superposition(self, level: int) -> Superposition:
+        with self._lock:
+            if level not in self._superpositions:
+                recipe = self.modules.recipe.doubled() if level else self.modules.recipe
+                problem = self._problem(self.family.centre)
+                self._superpositions[level] = Superposition(problem, self.modules.members, recipe)
+            return self._superpositions[level]
+
+    @cached_property
+    def _backend_name(self) -> str:
+        return Kernel(self.family, backend=self.backend).backend
+
     def _subproblems(
         self, solution: Solution, data: Data | None
     ) -> Iterator[tuple[Subproblem, Window]]:
-        family, task = self.family, solution.parameters
-        terms = {} if data is None else measurement_terms(family, data, task)
-        problem = Problem(family, task, self.modules.sizes, self.backend, terms)
-        spans = pairwise((0.0, *Module.of(family, task, solution.windows).ends))
-        previous = None
+        problem, previous = self._problem(solution.parameters, data), None
+        spans = pairwise((0.0, *Module.of(self.family, problem.task, solution.windows).ends))
         for span, window in zip(spans, solution.windows, strict=True):
             sub = Subproblem(problem, *span, previous, window.scales)
             networks = tuple(Networks(shape, w.double()) for shape, w in window.networks)
             previous = replace(window, networks=networks)
             yield sub, previous
-
-
-def nearest_first(family: Family, modules: Iterable[Module], task: Task) -> list[Module]:
-    modules = list(modules)
-    here, *places = unit_coordinates(family, [task, *(module.task for module in modules)])
-    order = np.argsort([np.linalg.norm(place - here) for place in places], kind="stable")
-    return [modules[index] for index in order]

@@ -1,6 +1,7 @@
 """Levenberg-Marquardt on one network's weights, on points that follow the solution."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Networks
 
 _FREQUENCIES = {"tanh": (1.5, 4.0), "sin": (1.5, 4.0, 10.0)}
-_HEATS = (6, 14)  # steps for every candidate, then for the best of each activation
+_HEATS = (5, 10)  # steps for every candidate, then for the best of each activation
 
 
 def descend(
@@ -47,11 +48,11 @@ def descend(
     return Networks(shape, weights), loss
 
 
-def cold_start(sub: Subproblem, budget: Budget) -> Networks:
-    """The winner of a race between activations and frequencies, by the loss on other points."""
+def cold_start(sub: Subproblem, budget: Budget, guests: Sequence[Networks] = ()) -> Networks:
+    """The winner, on other points, of a race between activations, frequencies and `guests`."""
     sizes = sub.problem.sizes
     generator = torch.Generator().manual_seed(sizes.seed)
-    runners = []
+    runners = [(network, Marquardt()) for network in guests]
     for activation in ACTIVATIONS if sizes.activation == "auto" else [sizes.activation]:
         depths = (sizes.input_depth, sizes.meta_depth)
         shape = Shape.of(sub.family, sizes.width, *depths, activation=activation)
@@ -62,7 +63,7 @@ def cold_start(sub: Subproblem, budget: Budget) -> Networks:
 
     for steps in _HEATS:
         best: dict[str, tuple[float, Networks, Marquardt]] = {}
-        bound, held_out = (sub.collocation(shape.size).bound for _ in range(2))
+        bound, held_out = (sub.collocation(shape.size, density=0.7).bound for _ in range(2))
         for network, marquardt in runners:
             network, _ = descend(sub, network, bound, marquardt, budget.at_most(steps))
             (loss,) = sub.misfits([network], held_out)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lampinn.kernels import Bound
 from lampinn.problem.terms import Term
+from lampinn.solvers.modules import guide_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Networks
 
@@ -61,8 +62,15 @@ class Features:
         pairs = zip(parts, self._interior, strict=True)
         return sum((part @ table[:, 0] for part, table in pairs), constant)
 
-    def networks(self, heads: Tensor) -> list[Networks]:
-        """The pool under these heads."""
+    def embedded(self, heads: Tensor) -> Tensor:
+        """Heads [T, ...] over the first networks of the pool alone, as heads over all of it."""
+        short = heads.unflatten(-1, (self._fields, -1))
+        whole = short.new_zeros(*short.shape[:-1], sum(self._counts) + 1)
+        whole[..., : short.shape[-1] - 1], whole[..., -1] = short[..., :-1], short[..., -1]
+        return whole.flatten(-2)
+
+    def solution(self, heads: Tensor) -> list[Networks]:
+        """The pool's first network as it is, then what these heads add to it."""
         *parts, constant = self._split(heads)
         found = []
         for (shape, weights), part in zip(self._pool, parts, strict=True):
@@ -71,7 +79,10 @@ class Features:
             weights[:, last.weight], weights[:, last.bias] = by_network.flatten(1), 0
             found.append(Networks(shape, weights))
         found[-1].weights[0, last.bias] = constant[:, 0]
-        return found
+        guide = guide_of(self._pool)
+        head = guide.shape.layers[-1].span
+        found[0].weights[0, head] -= guide.weights[0, head].to(heads)
+        return [guide, *found]
 
     def _split(self, heads: Tensor) -> tuple[Tensor, ...]:
         return heads.unflatten(-1, (self._fields, -1)).split([*self._counts, 1], dim=-1)

@@ -17,8 +17,8 @@ from lampinn.problem.scaling import corrected, sized, task_scales
 from lampinn.problem.structure import order_table
 from lampinn.problem.terms import Array, Points, Scales, Task, Term
 from lampinn.solvers.cells import adapted_cells, even_cells
-from lampinn.solvers.modules import Recipe, Sizes
-from lampinn.solvers.surgery import stacked
+from lampinn.solvers.modules import Module, Recipe, Sizes
+from lampinn.solvers.surgery import rescaled, stacked
 from lampinn.solvers.windows import Networks, Window, values_of
 
 # The equations come first, and measurements settle what they leave open. Noise then barely bends
@@ -63,6 +63,7 @@ class Subproblem:
         self.problem, self.first, self.last, self.previous = problem, first, last, previous
         self.family, self.task = family, task = problem.family, problem.task
         self.rng = np.random.default_rng([problem.sizes.seed, round(first * 2**20)])
+        self.weights = {"condition": problem.sizes.condition_weight, "data": DATA_WEIGHT}
         self.declared = self.scales = task_scales(family, task)
         self.start, self.end = -math.inf, math.inf
         if (first, last) != (0, 1):
@@ -78,11 +79,20 @@ class Subproblem:
         self._few |= self._edges(16, 0, task) | self._data
         self._conditions = tuple(term for term in self._conditions if term in self._few)
         self.kernel = Kernel(family, terms := tuple(self._few), backend=problem.backend)
+        if previous and not scales:
+            self._cover(previous)
         if terms != family.terms or self.scales is not self.declared:
             self.scales = sized(self.scales, family, task, self._few)
 
     def window(self, networks: Sequence[Networks]) -> Window:
         return Window(self.start, self.end, self.scales, tuple(networks))
+
+    def starts(self, modules: Sequence[Module]) -> list[Networks]:
+        """Each module's network for this time, in this window's scales."""
+        networks = [module.network_at((self.first + self.last) / 2) for module in modules]
+        if self.scales is self.declared:
+            return networks
+        return [rescaled(self.family, each, self.declared, self.scales) for each in networks]
 
     @cached_property
     def spot_checks(self) -> Array:
@@ -102,7 +112,8 @@ class Subproblem:
         """Fresh points, enough for so many unknowns. They resolve each of the `guides`."""
         sizes, axes = self.problem.sizes, len(self.family.coordinates)
         plenty = density * max(1, unknowns / _USUAL_UNKNOWNS) / len(self.family.equations) ** 0.75
-        count = math.ceil(sizes.interior * plenty)
+        # On a line, a network has far more weights than it can use.
+        count = math.ceil(sizes.interior * (plenty**0.5 / 2 if axes == 1 else plenty))
         # As densely as a grid would cover the faces; fewer names mean more faces under each.
         faces = max(1, 2 * (axes - len(self.family.periodic)) / max(1, len(self.family.terms)))
         edge = math.ceil(sizes.boundary * faces * count ** (1 - 1 / axes) / 32)
@@ -150,8 +161,7 @@ class Subproblem:
     def bind(
         self, points: Mapping[Term, Points], task: Task | None = None, scales: Scales | None = None
     ) -> Bound:
-        weights = {"condition": self.problem.sizes.condition_weight, "data": DATA_WEIGHT}
-        return self.kernel.bind(task or self.task, points, scales or self.scales, weights)
+        return self.kernel.bind(task or self.task, points, scales or self.scales, self.weights)
 
     def residuals(self, networks: Sequence[Networks], bound: Bound) -> Tensor:
         """[rows], of the sum of the networks."""
@@ -186,6 +196,13 @@ class Subproblem:
         self.scales = replace(scales, centre=centre, half_width=half_width)
         self.start = start if self.first > 0 else -math.inf
         self.end = end if self.last < 1 else math.inf
+
+    def _cover(self, previous: Window) -> None:
+        """Raises the amplitudes to what the fields have grown to by the start of the window."""
+        xs, scales = self._few[continuation(self.family)].coordinates, self.scales
+        values = previous.jets(self.family, xs, [(0,) * xs.shape[1]], self.problem.backend)[:, 0]
+        reached = np.abs(values.T - scales.offset).max(axis=0)
+        self.scales = replace(scales, amplitude=np.fmax(scales.amplitude, reached))
 
     @property
     def _time_axis(self) -> int:

@@ -15,7 +15,7 @@ from lampinn.problem.family import Family
 from lampinn.problem.terms import Array, Scales
 from lampinn.solvers.windows import Networks
 
-_SPREADS = (0.01, 0.1)
+_SPREADS = (0.02, 0.1)
 
 
 def rescaled(family: Family, networks: Networks, old: Scales, new: Scales) -> Networks:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.composition import compose
+from lampinn.solvers.composition import compose, guides_among
 from lampinn.solvers.estimate import Estimate, Spread, estimate
 from lampinn.solvers.marquardt import Marquardt, squared
-from lampinn.solvers.modules import Recipe
+from lampinn.solvers.modules import Recipe, guide_of
 from lampinn.solvers.refinement import cold_start, descend
 from lampinn.solvers.spaces import unknowns_of
 from lampinn.solvers.subproblem import Subproblem
@@ -20,7 +20,6 @@ from lampinn.solvers.windows import Networks, Window
 
 MOST_WEIGHTS = 3000
 _MOST_UNKNOWNS = 3000
-_NEIGHBOURS = 1
 _ROUND = 6  # steps between fresh points
 _PATIENCE = 4  # rounds over which progress is judged
 _HORIZON = 25  # rounds within which that progress must promise the target
@@ -55,8 +54,9 @@ class WindowSolver:
 
     def solve(self, starts: Sequence[Networks], may_split: bool, may_grow: bool) -> Attempt:
         """`starts` are single networks. It stalls if a shorter window is due, or nothing helps."""
-        sub, budget, recipe = self._sub, self._budget, self._sub.problem.recipe
-        guide, *others = self._by_affinity(starts)[: 1 + _NEIGHBOURS] or [cold_start(sub, budget)]
+        sub, recipe = self._sub, self._sub.problem.recipe
+        starts = [start for start in starts if start.shape.size <= 2 * MOST_WEIGHTS]
+        guide, *others = guides_among(sub, starts) or [self._cold_start()]
         marquardt, losses = Marquardt(1e-6), []
         # Composing about a guide gains a digit or so, which refinement need not supply.
         aim = self._enough * (100 if recipe else 1)
@@ -72,15 +72,14 @@ class WindowSolver:
                 self._judge([guide], losses[-1])
                 aim = self._enough
             if self._is_done:
-                break
+                return self._best or self._judge([guide])
             if slow:
                 wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
                 if may_split or not may_grow or wider.shape.size > MOST_WEIGHTS:
                     return replace(self._best or self._judge([guide]), stalled=True)
-                guide, losses, self._density = wider, [], 1.0
+                guide, marquardt, losses, self._density = wider, Marquardt(1e-6), [], 1.0
             guide, composes = self._refine(guide, marquardt, losses, aim), True
-        if self._best is None or self._best.error > self._target:
-            self._judge([guide])
+        self._judge([guide])
         assert self._best is not None
         return self._best
 
@@ -93,11 +92,12 @@ class WindowSolver:
         """The loss at which the target should be met."""
         return (self._target / self._gain) ** 2
 
-    def _by_affinity(self, starts: Sequence[Networks]) -> list[Networks]:
-        if len(starts) < 2:
-            return list(starts)
-        bound = self._sub.collocation(0, density=0.3).bound
-        return [starts[index] for index in np.argsort(self._sub.misfits(starts, bound))]
+    def _cold_start(self) -> Networks:
+        previous = self._sub.previous
+        # In the new window's scales, the previous guide is the same motion one window later.
+        return cold_start(
+            self._sub, self._budget, [guide_of(previous.networks)] if previous else []
+        )
 
     def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
         """Over larger and larger pools while that looks likely to do; the error over the target."""
@@ -106,9 +106,9 @@ class WindowSolver:
             composed, loss = compose(self._sub, *arguments)
             shortfall = math.sqrt(loss / self._enough)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
-            if shortfall < 2 or last_resort:
+            if shortfall < 3 or last_resort or self._budget.spent:
                 shortfall = self._judge(composed, loss).error / self._target
-            recipe = Recipe(max(2 * recipe.variations, 128), max(2 * recipe.waves, 64))
+            recipe = recipe.doubled()
             promising = shortfall < (10 if last_resort or recipe.waves > recipe.variations else 4)
             if self._is_done or not promising or 2 * unknowns_of(composed) > _MOST_UNKNOWNS:
                 return shortfall
@@ -119,7 +119,8 @@ class WindowSolver:
         """Rounds of steps on fresh points, until the loss is at its aim or falls too slowly."""
         sub, budget = self._sub, self._budget
         while True:
-            network = self._in_fitting_scales(network)
+            if losses:
+                network = self._in_fitting_scales(network)
             bound = sub.collocation(network.shape.size, [network], self._density).bound
             loss = fresh = squared(sub.residuals([network], bound))
             if fresh > aim:
@@ -169,7 +170,7 @@ class WindowSolver:
         if self._so_far:
             own = replace(self._so_far + own, error=own.error)
         attempt = Attempt(sub.window(solution), found, float(own.relative))
-        log.debug("estimated error %.1e at a loss of %.1e", attempt.error, found.loss)
+        log.debug("estimated error %.1e, residuals %s", attempt.error, found.residuals)
         if loss > 0 and 0 < attempt.error < math.inf:
             self._gain = 1.2 * attempt.error / math.sqrt(loss)
             self._density = min(3, 1.25 * self._density)

@@ -1,0 +1,35 @@
+"""What a solve may claim, and what it says when it cannot."""
+
+import math
+
+from lampinn.solvers.budget import Budget
+from lampinn.solvers.marching import Outcome
+from lampinn.solvers.solution import Status
+
+MARGIN = 0.5  # the estimate must fall to this share of the tolerance
+_STUBBORN = 30  # a residual this many times what any correction removes
+
+
+def verdict(outcome: Outcome, tol: float, budget: Budget) -> tuple[Status, str]:
+    if outcome.error <= MARGIN * tol:
+        return "converged", ""
+    worst = max(outcome.attempts, key=lambda attempt: attempt.error).estimate
+    if not math.isfinite(outcome.error):
+        terms = ", ".join(name for name, size in worst.residuals.items() if not math.isfinite(size))
+        return "diverged", (
+            f"The residual of {terms or 'the linearised equations'} is not finite. Look for a "
+            "logarithm, root or quotient of a field that can reach zero."
+        )
+    largest = sorted(worst.residuals.items(), key=lambda item: -item[1])[:4]
+    sentences = [
+        f"The estimated error is {outcome.error:.1e}, and a tolerance of {tol:g} needs "
+        f"{MARGIN * tol:.1e}.",
+        f"The budget ran out after {len(budget.losses)} steps; `steps` sets another."
+        if budget.spent
+        else "Further steps and more capacity no longer help.",
+        "On fresh points, the RMS residuals over their own scales are: "
+        f"{', '.join(f'{name} {size:.1e}' for name, size in largest)}.",
+    ]
+    if worst.shortfall > _STUBBORN:
+        sentences.append("No correction lowers them, so the problem may have no solution.")
+    return "budget", " ".join(sentences)
