@@ -1,9 +1,23 @@
-// tanh, sine and cosine of whole vectors, to within a few units in the last place.
+// tanh, sine and cosine of a panel's row, to within a few units in the last place.
 #pragma once
 #include "cpu/simd.h"
 
+// The row's vectors go through each operation together. One vector alone would be a chain of
+// dependent instructions too long for the processor to overlap with the next.
+struct Row {
+  vec at[panel_vectors];
+
+  template <class Operation, class... Rows>
+  static LP_INLINE Row map(Operation operation, const Rows&... rows) {
+    Row out;
+    LP_UNROLL
+    for (int v = 0; v < panel_vectors; ++v) out.at[v] = operation(rows.at[v]...);
+    return out;
+  }
+};
+
 constexpr bool single = sizeof(real) == 4;
-constexpr int mantissa_bits = single ? 23 : 52;
+constexpr int mantissa_bits = single ? 23 : 52, exponent_bias = single ? 127 : 1023;
 // Adding this rounds to a whole number, and leaves that number in the low bits.
 constexpr real rounder = real(1.5) * real(1LL << mantissa_bits);
 
@@ -14,40 +28,58 @@ constexpr struct InverseFactorials {
   }
 } inverse_factorial;
 
-// Σ x^k / (first + k * step)! over `count` terms. Two interleaved halves shorten the latency.
+// Σ x^k / (first + k * step)! over `count` terms.
 template <int first, int step, int count>
-LP_INLINE vec factorial_series(vec x) {
-  const vec square = x * x;
-  vec halves[2] = {};
-  LP_UNROLL
-  for (int k = count - 1; k >= 0; --k) {
-    const vec term = splat(real(inverse_factorial.of[first + k * step]));
-    halves[k % 2] = k >= count - 2 ? term : halves[k % 2] * square + term;
-  }
-  return halves[1] * x + halves[0];
+LP_INLINE Row factorial_series(const Row& x) {
+  constexpr real term = inverse_factorial.of[first];
+  if constexpr (count == 1)
+    return Row::map([] { return splat(term); });
+  else
+    return Row::map([](vec x, vec rest) { return rest * x + term; }, x,
+                    factorial_series<first + step, step, count - 1>(x));
 }
 
 // e / (e + 2) with e = expm1(2x), which keeps its relative accuracy near zero.
-LP_INLINE vec vector_tanh(vec x) {
-  constexpr real ln2_high = 0.693145751953125, ln2_low = 1.42860682030941723212e-6;
-  const vec saturated = splat(20);
-  x = saturated < x ? saturated : x;  // in this order a NaN survives
-  x = -saturated > x ? -saturated : x;
-  const vec shifted = x * real(2.88539008177792681472) + rounder, n = shifted - rounder;
-  const vec reduced = (x + x) - n * ln2_high - n * ln2_low;
-  const vec small = reduced * factorial_series<1, 1, (single ? 7 : 13)>(reduced);
-  const vec power = vec((bits(shifted) - bits(splat(rounder)) + (single ? 127 : 1023)) << mantissa_bits);
-  const vec e = power * small + (power - real(1));
-  return e / (e + real(2));
+LP_INLINE Row row_tanh(const Row& x) {
+  const vec high = in_register(splat(40)), low = in_register(splat(-40));
+  const Row doubled = Row::map(
+      [&](vec x) {
+        x = high < x + x ? high : x + x;  // in this order a NaN survives
+        return low > x ? low : x;
+      },
+      x);
+  const Row shifted =
+      Row::map([](vec y) { return y * real(1.44269504088896340736) + rounder; }, doubled);
+  // The rounding of ln 2 grows with the exponent, but tanh flattens faster.
+  const Row reduced = Row::map(
+      [](vec y, vec shifted) { return y - (shifted - rounder) * real(0.693147180559945309417); },
+      doubled, shifted);
+  return Row::map(
+      [](vec shifted, vec reduced, vec series) {
+        const vec power =
+            vec((bits(shifted) - bits(splat(rounder)) + exponent_bias) << mantissa_bits);
+        const vec e = power * reduced * series + (power - real(1));
+        return e / (e + real(2));
+      },
+      shifted, reduced, factorial_series<1, 1, (single ? 7 : 13)>(reduced));
 }
 
-LP_INLINE void vector_sincos(vec x, vec& sine, vec& cosine) {
+LP_INLINE void row_sincos(const Row& x, Row& sine, Row& cosine) {
+  const Row shifted =
+      Row::map([](vec x) { return x * real(0.318309886183790671538) + rounder; }, x);
   // π in parts short enough that their products with n are exact.
-  constexpr real pi_high = 3.140625, pi_middle = 9.67502593994140625e-4;
-  constexpr real pi_low = 1.509957990978376432e-7;
-  const vec shifted = x * real(0.318309886183790671538) + rounder, n = shifted - rounder;
-  const vec reduced = x - n * pi_high - n * pi_middle - n * pi_low, square = -reduced * reduced;
-  const bits sign = (bits(shifted) & 1) == 0 ? bits{} : bits(splat(real(-0.0)));
-  sine = vec(bits(reduced * factorial_series<1, 2, (single ? 7 : 11)>(square)) ^ sign);
-  cosine = vec(bits(factorial_series<0, 2, (single ? 7 : 11)>(square)) ^ sign);
+  const Row reduced = Row::map(
+      [](vec x, vec shifted) {
+        const vec n = shifted - rounder;
+        return x - n * real(3.140625) - n * real(9.67502593994140625e-4) -
+               n * real(1.509957990978376432e-7);
+      },
+      x, shifted);
+  const Row square = Row::map([](vec r) { return -r * r; }, reduced);
+  const Row sign = Row::map(
+      [](vec shifted) { return (bits(shifted) & 1) == 0 ? splat(1) : splat(-1); }, shifted);
+  sine = Row::map([](vec sign, vec r, vec series) { return sign * r * series; }, sign, reduced,
+                  factorial_series<1, 2, (single ? 7 : 11)>(square));
+  cosine = Row::map([](vec sign, vec series) { return sign * series; }, sign,
+                    factorial_series<0, 2, (single ? 7 : 11)>(square));
 }

@@ -1,5 +1,6 @@
 // Walks a task's tiles. Sizes are run-time values, so one build serves every family and network.
 #include "cpu/engine.h"
+
 #include "cpu/gram.h"
 #include "cpu/sinks.h"
 
@@ -36,7 +37,8 @@ void evaluate(Tile& tile, const Block& block, int64 first, int task, int64 row) 
   if (job.mode == Mode::hidden)
     return tile.store(tile.forward(), tile.net.width, channels, values, block.count);
   if (job.mode == Mode::fields)
-    return tile.store(tile.apply_head(tile.forward()), tile.net.outputs, channels, values, block.count);
+    return tile.store(tile.apply_head(tile.forward()), tile.net.outputs, channels, values,
+                      block.count);
   tile.evaluate_residuals(block, first);
   tile.store(tile.residuals, tile.code.residuals, 1, values, block.count);
   if (job.mode != Mode::jacobian || job.columns == 0) return;
@@ -78,14 +80,17 @@ void run_slice(const Job& job, const TermCode* program, int task, int slice, int
     for (int64 index = begin > 0 ? begin : 0; index < end && index < tiles; ++index) {
       const int64 first = index * Tile::groups_for(code) * panel_points;
       tile.load(block, first);
-      if (job.mode >= Mode::gradient) train(tile, block, first, gradient, losses[term]);
-      else evaluate(tile, block, first, task, row + first);
+      if (job.mode >= Mode::gradient)
+        train(tile, block, first, gradient, losses[term]);
+      else
+        evaluate(tile, block, first, task, row + first);
     }
-    begin -= tiles, end -= tiles, row += block.count * job.rows_per_point(code.channels, code.residuals);
+    begin -= tiles, end -= tiles,
+        row += block.count * job.rows_per_point(code.channels, code.residuals);
   }
 }
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default")))
-const EngineOf<real> lampinn_engine = {scratch_bytes, tile_count, run_slice, panel_points, gram_strip};
+extern "C" __attribute__((visibility("default"))) const EngineOf<real> lampinn_engine = {
+    scratch_bytes, tile_count, run_slice, panel_points, gram_strip};

@@ -19,7 +19,8 @@ inline void gram_strip(const real* rows, int count, int length, int first, void*
       for (int k = 0; k < depth; ++k)
         reinterpret_cast<real*>(packed)[k * panel_points + column] = from[k];
     }
-    multiply_blocks<Product::accumulated>(strip + start, length, below, depth, nullptr, packed, sums);
+    multiply_blocks<Product::accumulated>(strip + start, length, below, depth, nullptr, packed,
+                                          sums);
   }
   for (int64 row = first; row < count; ++row)
     for (int64 column = first; column < first + width; ++column)

@@ -17,11 +17,11 @@ LP_INLINE void multiply_rows(const real* a, int stride, int depth, const real* b
   for (int row = 0; row < rows; ++row) {
     const vec start = bias ? splat(bias[row]) : vec{};
     LP_UNROLL
-    for (int v = 0; v < panel_vectors; ++v) sums[row][v] = kind == Product::accumulated ? out[row * panel_vectors + v] : start;
+    for (int v = 0; v < panel_vectors; ++v)
+      sums[row][v] = kind == Product::accumulated ? out[row * panel_vectors + v] : start;
   }
   const vec* const end = in + depth * panel_vectors;
-  _Pragma("GCC unroll 2")
-  do {
+  _Pragma("GCC unroll 2") do {
     LP_UNROLL
     for (int row = 0; row < rows; ++row) {
       const vec weight = splat(a[row * row_step]);
@@ -29,7 +29,8 @@ LP_INLINE void multiply_rows(const real* a, int stride, int depth, const real* b
       for (int v = 0; v < panel_vectors; ++v) sums[row][v] += weight * in[v];
     }
     a += depth_step, in += panel_vectors;
-  } while (in != end);
+  }
+  while (in != end);
   LP_UNROLL
   for (int row = 0; row < rows; ++row) {
     LP_UNROLL
@@ -46,8 +47,7 @@ LP_INLINE void multiply_blocks(const real* a, int stride, int rows, int depth, c
     a += kind == Product::transposed ? block : int64(block) * stride, out += block * panel_vectors;
     if (bias) bias += block;
   }
-  if constexpr (block > 1)
-    multiply_blocks<kind, block / 2>(a, stride, rows, depth, bias, in, out);
+  if constexpr (block > 1) multiply_blocks<kind, block / 2>(a, stride, rows, depth, bias, in, out);
 }
 
 template <Product kind>
@@ -116,8 +116,7 @@ LP_INLINE void add_dot_block(const vec* left, int left_stride, const vec* right,
                              int panels, real* out, int out_stride) {
   vec sums[rows][columns] = {};
   do {
-    LP_UNROLL
-    for (int v = 0; v < panel_vectors; ++v) {
+    _Pragma("GCC unroll 1") for (int v = 0; v < panel_vectors; ++v) {
       vec held[rows];
       LP_UNROLL
       for (int row = 0; row < rows; ++row) held[row] = in_register(left[row * panel_vectors + v]);

@@ -1,8 +1,9 @@
 // Loops over a tile around one program's generated per-point code.
+#include "generated/program.h"
+
 #include <math.h>
 
 #include "cpu/term_code.h"
-#include "generated/program.h"
 
 namespace {
 
@@ -26,35 +27,39 @@ LP_INLINE void each_neuron(const TilePoints& tile, Stash stash, Body body) {
 
 template <class Jet>
 void activate_tile(const TilePoints& tile, Stash stash, Panels out) {
-  each_neuron<Jet>(tile, stash, [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
-    vec h[Jet::channels];
-    activate<Jet>(z, cosine, mixes, h);
-    LP_UNROLL
-    for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = h[c];
-  });
+  each_neuron<Jet>(tile, stash,
+                   [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
+                     vec h[Jet::channels];
+                     activate<Jet>(z, cosine, mixes, h);
+                     LP_UNROLL
+                     for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = h[c];
+                   });
 }
 
 template <class Jet>
 void add_activations(const TilePoints& tile, Stash stash, real factor, Panels out) {
-  each_neuron<Jet>(tile, stash, [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
-    vec h[Jet::channels];
-    activate<Jet>(z, cosine, mixes, h);
-    LP_UNROLL
-    for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] += factor * h[c];
-  });
+  each_neuron<Jet>(tile, stash,
+                   [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
+                     vec h[Jet::channels];
+                     activate<Jet>(z, cosine, mixes, h);
+                     LP_UNROLL
+                     for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] += factor * h[c];
+                   });
 }
 
 template <class Jet>
 void activate_tile_adjoint(const TilePoints& tile, Stash stash, real factor, Panels cotangent,
                            Panels out) {
-  each_neuron<Jet>(tile, stash, [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
-    vec g[Jet::channels], dz[Jet::channels];
-    LP_UNROLL
-    for (int c = 0; c < Jet::channels; ++c) g[c] = factor * cotangent[panel + c][at];
-    activate_adjoint<Jet>(z, cosine, mixes, g, dz);
-    LP_UNROLL
-    for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = dz[c];
-  });
+  each_neuron<Jet>(tile, stash,
+                   [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
+                     vec g[Jet::channels], dz[Jet::channels];
+                     LP_UNROLL
+                     for (int c = 0; c < Jet::channels; ++c)
+                       g[c] = factor * cotangent[panel + c][at];
+                     activate_adjoint<Jet>(z, cosine, mixes, g, dz);
+                     LP_UNROLL
+                     for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = dz[c];
+                   });
 }
 
 // One point's numbers in `rows` rows of `channels` panels, in the generated code's order.
@@ -86,7 +91,8 @@ LP_INLINE void each_point(const TilePoints tile, Body body) {
 #pragma GCC unroll 1
 #endif
     for (int point = 0; point < panel_points; ++point)
-      body(group, point, PointValues<Term::columns + Term::constants>(tile.values, group, point).at);
+      body(group, point,
+           PointValues<Term::columns + Term::constants>(tile.values, group, point).at);
   }
 }
 
@@ -125,10 +131,17 @@ void residual_adjoint(const TilePoints& tile, Panels outputs, Panels seeds, Pane
 
 template <class Term, class Jet = typename Term::Jet>
 constexpr TermCode code_of() {
-  return {Jet::channels,      Jet::mixes,           Term::residuals,
-          Term::columns,      Term::constants,      prepare<Term>,
-          activate_tile<Jet>, add_activations<Jet>, activate_tile_adjoint<Jet>,
-          residual<Term>,     residual_adjoint<Term>};
+  return {Jet::channels,
+          Jet::mixes,
+          Term::residuals,
+          Term::columns,
+          Term::constants,
+          prepare<Term>,
+          activate_tile<Jet>,
+          add_activations<Jet>,
+          activate_tile_adjoint<Jet>,
+          residual<Term>,
+          residual_adjoint<Term>};
 }
 
 }  // namespace

@@ -36,7 +36,9 @@ struct Panels {
   int stride;  // in vectors, from one panel to the next
 
   LP_INLINE vec* operator[](int panel) const { return data + panel * stride; }
-  LP_INLINE vec* row(int panel, int neuron) const { return (*this)[panel] + neuron * panel_vectors; }
+  LP_INLINE vec* row(int panel, int neuron) const {
+    return (*this)[panel] + neuron * panel_vectors;
+  }
   LP_INLINE real* points(int panel, int neuron) const {
     return reinterpret_cast<real*>(row(panel, neuron));
   }

@@ -70,9 +70,12 @@ class Tile {
     for (int layer = 0; layer < net.first_meta(); ++layer) {
       preactivate(layer, net.reads_inputs(layer) ? features : hidden);
       const int branch = layer / net.input_depth;
-      if ((layer + 1) % net.input_depth) code.activate(points, stash(layer), hidden);
-      else if (branch == 0) code.activate(points, stash(layer), routed);
-      else code.add_activations(points, stash(layer), routing_weight(branch), routed);
+      if ((layer + 1) % net.input_depth)
+        code.activate(points, stash(layer), hidden);
+      else if (branch == 0)
+        code.activate(points, stash(layer), routed);
+      else
+        code.add_activations(points, stash(layer), routing_weight(branch), routed);
     }
     for (int layer = net.first_meta(); layer < net.head(); ++layer) {
       preactivate(layer, layer == net.first_meta() ? routed : hidden);
@@ -129,7 +132,8 @@ class Tile {
       }
       for (int layer = last; job.trains_any(first, layer + 1); --layer) {
         if (layer == last) {
-          code.activate_adjoint(points, stash(last), routing_weight(branch), routed_cotangent, spare);
+          code.activate_adjoint(points, stash(last), routing_weight(branch), routed_cotangent,
+                                spare);
         } else {
           dense_adjoint(layer + 1, spare, hidden);
           code.activate_adjoint(points, stash(layer), 1, hidden, spare);
@@ -148,8 +152,10 @@ class Tile {
     return left < panel_points ? left : panel_points;
   }
   static LP_INLINE void copy_points(real* to, const void* from, int count) {
-    if (count == panel_points) __builtin_memcpy(to, from, panel_points * sizeof(real));
-    else __builtin_memcpy(to, from, count * sizeof(real));
+    if (count == panel_points)
+      __builtin_memcpy(to, from, panel_points * sizeof(real));
+    else
+      __builtin_memcpy(to, from, count * sizeof(real));
   }
 
   const Job& job;
@@ -182,20 +188,21 @@ class Tile {
   void dense_adjoint(int layer, Panels in, Panels out) const {
     const real* matrix = weights + net.start(layer);
     for (int panel = 0; panel < panels(); ++panel)
-      multiply<Product::transposed>(matrix, net.width, net.fan_out(layer), nullptr, in[panel], out[panel]);
+      multiply<Product::transposed>(matrix, net.width, net.fan_out(layer), nullptr, in[panel],
+                                    out[panel]);
   }
 
   // Fills the layer's stash.
   void preactivate(int layer, Panels in) const {
     const Stash z = stash(layer);
     dense(layer, in, z);
-    const int vectors = net.width * panel_vectors;
     for (int group = 0; group < points.groups; ++group) {
-      vec *values = z[group * code.channels], *cosines = z[panels() + group];
+      Row* values = reinterpret_cast<Row*>(z[group * code.channels]);
+      Row* cosines = reinterpret_cast<Row*>(z[panels() + group]);
       if (job.sine)
-        for (int at = 0; at < vectors; ++at) vector_sincos(values[at], values[at], cosines[at]);
+        for (int at = 0; at < net.width; ++at) row_sincos(values[at], values[at], cosines[at]);
       else
-        for (int at = 0; at < vectors; ++at) values[at] = vector_tanh(values[at]);
+        for (int at = 0; at < net.width; ++at) values[at] = row_tanh(values[at]);
     }
   }
 

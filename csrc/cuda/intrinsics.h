@@ -6,9 +6,7 @@
 #define LP_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks)
 
 // Signed, so that offsets from it fold into addresses.
-LP_INLINE int thread() {
-  return threadIdx.x;
-}
+LP_INLINE int thread() { return threadIdx.x; }
 
 LP_INLINE void* shared_memory() {
   extern __shared__ __align__(16) char memory[];
@@ -26,9 +24,9 @@ LP_INLINE void add_to(double* to, double value) {
 // Starts a copy from global to shared memory, or a write of zero if not `valid`.
 LP_INLINE void copy_async(real* to, const real* from, bool valid) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(
-                   unsigned(__cvta_generic_to_shared(to))),
-               "l"(from), "n"(sizeof(real)), "r"(valid ? int(sizeof(real)) : 0));
+  asm volatile(
+      "cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(unsigned(__cvta_generic_to_shared(to))),
+      "l"(from), "n"(sizeof(real)), "r"(valid ? int(sizeof(real)) : 0));
 #else
   *to = valid ? *from : 0;
 #endif

@@ -28,9 +28,9 @@ LP_INLINE int wanted_below(int layer) {
 template <class Jet, int rows, class Sums, class Matrix>
 LP_INLINE void add_layer_product(Sums& sums, Matrix matrix, const real (*in)[stride]) {
   const int first = Tiling<Jet>::warp_first_column();
-  add_product<(tensor_cores ? round_up(rows, 8) : rows), false>(sums, matrix, [&](int column, int k) {
-    return rows % 8 == 0 || k < rows ? in[k][first + column] : 0;
-  });
+  add_product<(tensor_cores ? round_up(rows, 8) : rows), false>(
+      sums, matrix,
+      [&](int column, int k) { return rows % 8 == 0 || k < rows ? in[k][first + column] : 0; });
 }
 
 // From shared.features. Returns the shared rows that, after a barrier, hold the last hidden layer.
@@ -46,8 +46,10 @@ LP_INLINE const Rows<padded_width>& forward(BlockState& block) {
     values.each([&](int m, int n, int e) {
       values.tiles[m][n].at[e] = n % Jet::channels ? 0 : view.bias(values.row(m, e));
     });
-    if (net().reads_inputs(layer)) add_layer_product<Jet, inputs>(values.tiles, matrix, shared.features);
-    else add_layer_product<Jet, round_up(width, 8)>(values.tiles, matrix, shared.layers[side]);
+    if (net().reads_inputs(layer))
+      add_layer_product<Jet, inputs>(values.tiles, matrix, shared.features);
+    else
+      add_layer_product<Jet, round_up(width, 8)>(values.tiles, matrix, shared.layers[side]);
     values.settle();
     if constexpr (kind != Kind::evaluate) values.save(block.stash, layer);
     values.activate_in_place(shared);
@@ -125,13 +127,17 @@ LP_INLINE void backward(BlockState& block, const Sink& sink) {
 
     // The layer's input is requested first, so that it arrives during the product.
     const bool above_routed = layer == net().first_meta();
-    if (thin) stashed = {};
-    else stashed.restore(block.stash, above_routed ? routed_index : layer - 1);
+    if (thin)
+      stashed = {};
+    else
+      stashed.restore(block.stash, above_routed ? routed_index : layer - 1);
     cotangent = {};
     const bool descends = in_meta ? job.trains_below(layer) : job.trains_any(first, layer);
     if (descends) {
       const LayerView view = block.weights.use(layer, wanted_below(layer));
-      const auto transposed = [&](int row, int k) { return view.weight(k, warp_first_row() + row); };
+      const auto transposed = [&](int row, int k) {
+        return view.weight(k, warp_first_row() + row);
+      };
       if (layer == net().head())
         add_layer_product<Jet, fields>(cotangent.tiles, transposed, shared.output_cotangent);
       else
@@ -139,8 +145,10 @@ LP_INLINE void backward(BlockState& block, const Sink& sink) {
       if (above_routed) cotangent.save(block.stash, routed_cotangent_index);
     }
     if (job.trains(layer)) {
-      if (above_routed) stashed.store(shared.layers[1]);
-      else if (!thin) stashed.store_activated(shared, shared.layers[1]);
+      if (above_routed)
+        stashed.store(shared.layers[1]);
+      else if (!thin)
+        stashed.store_activated(shared, shared.layers[1]);
       __syncthreads();
       sink.layer(layer);
     }

@@ -80,7 +80,8 @@ struct GradientSink {
         const int column = start + 2 * lane_in_quad();
         LP_UNROLL
         for (int k = 0; k < count; ++k)
-          sums[k] += wide[row][column] * thin[k][column] + wide[row][column + 1] * thin[k][column + 1];
+          sums[k] +=
+              wide[row][column] * thin[k][column] + wide[row][column + 1] * thin[k][column + 1];
       }
       LP_UNROLL
       for (int k = 0; k < count; ++k) {
@@ -96,7 +97,8 @@ struct GradientSink {
       real sum = 0;
       LP_UNROLL
       for (int start = 0; start < columns; start += 8 * Jet::channels)
-        sum += cotangent[row][start + 2 * lane_in_quad()] + cotangent[row][start + 2 * lane_in_quad() + 1];
+        sum += cotangent[row][start + 2 * lane_in_quad()] +
+               cotangent[row][start + 2 * lane_in_quad() + 1];
       sum = sum_lanes<1, 4>(sum);
       if (writes) add_to(out + row, sum);
     });
@@ -114,7 +116,8 @@ struct JacobianSink {
   LP_INLINE void layer(int layer) const {
     using T = Tiling<Jet>;
     const int fan_out = net().fan_out(layer), fan_in = net().fan_in(layer);
-    const real(*cotangent)[stride] = layer == net().head() ? shared.output_cotangent : shared.layers[0];
+    const real(*cotangent)[stride] =
+        layer == net().head() ? shared.output_cotangent : shared.layers[0];
     const real(*input)[stride] = net().reads_inputs(layer) ? shared.features : shared.layers[1];
     for (int item = thread(); item < fan_out * T::points; item += threads) {
       const int j = item / T::points, point = item % T::points;

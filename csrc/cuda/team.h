@@ -33,8 +33,10 @@ class Team {
         job.losses[(task * job.steps + step) * term_count + loss % term_count] = sum;
         continue;
       }
-      for (int64 at = first_task * job.size + index; at < (first_task + tasks) * job.size; at += job.size) {
-        if (job.mode == Mode::gradient) job.derivatives[at] = sum;
+      for (int64 at = first_task * job.size + index; at < (first_task + tasks) * job.size;
+           at += job.size) {
+        if (job.mode == Mode::gradient)
+          job.derivatives[at] = sum;
         else if (job.trains(group))
           AdamStep<real>(job, step, group)(sum, job.weights[at], job.moments[at],
                                            job.moments[job.tasks * job.size + at]);

@@ -52,7 +52,8 @@ class Tile {
     for (int chosen = 0; chosen < residual_count; ++chosen) {
       __syncthreads();
       seed([&](int residual, real) { return real(residual == chosen); });
-      backward<Jet>(block, JacobianSink<Jet>{block.job, shared, rows + chosen * points.count, count});
+      backward<Jet>(block,
+                    JacobianSink<Jet>{block.job, shared, rows + chosen * points.count, count});
     }
   }
 

@@ -30,8 +30,7 @@ class Weights {
     release();
     __syncthreads();
     flat = task_weights;
-    if constexpr (placement == Placement::resident)
-    {
+    if constexpr (placement == Placement::resident) {
 #pragma unroll 1
       for (int layer = 0; layer <= net().head(); ++layer) fetch(layer, layer);
     }
@@ -86,7 +85,8 @@ class Weights {
         const int column = start + id % 16;
         const bool valid = row < rows && column < columns;
         if (start < columns)
-          copy_async(to + row * weight_stride + column, from + (valid ? row * columns + column : 0), valid);
+          copy_async(to + row * weight_stride + column, from + (valid ? row * columns + column : 0),
+                     valid);
       }
     }
 #pragma unroll 1

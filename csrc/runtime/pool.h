@@ -73,7 +73,8 @@ class Pool {
 
   // Polls briefly before it sleeps: steps follow each other faster than a thread wakes.
   template <class Ready>
-  static void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal, Ready ready) {
+  static void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal,
+                   Ready ready) {
     using Clock = std::chrono::steady_clock;
     lock.unlock();
     const auto deadline = Clock::now() + std::chrono::microseconds(200);

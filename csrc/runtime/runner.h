@@ -76,7 +76,8 @@ class Runner {
   int slice_count(int task) const {
     constexpr int64 most_slices = 64, most_partial_weights = 1 << 24, least_tiles = 6;
     const int64 tiles = engine.tile_count(job, program, task);
-    const int64 most = std::min({most_slices, most_partial_weights / job.size, tiles / least_tiles});
+    const int64 most =
+        std::min({most_slices, most_partial_weights / job.size, tiles / least_tiles});
     int count = tiles > 1 ? 2 : 1;
     while (2 * count <= most) count *= 2;
     return count;
@@ -88,7 +89,8 @@ class Runner {
       for (int index = 0, count = slice_count(task); index < count; ++index)
         slices.push_back({task, index, count});
     if (job.mode < Mode::gradient)
-      return Pool::run(slices.size(), threads, [&](int64 at) { run_slice(slices[at], nullptr, nullptr); });
+      return Pool::run(slices.size(), threads,
+                       [&](int64 at) { run_slice(slices[at], nullptr, nullptr); });
 
     const Partials partials(job, slices.size());
     for (int step = 0; step < job.steps; ++step) {
@@ -133,8 +135,10 @@ class Runner {
       }
       for (int64 task = slices[first].task; task <= slices[end - 1].task; ++task) {
         const int64 offset = task * job.size + start;
-        if (job.mode == Mode::gradient) std::copy_n(sum, size, job.derivatives + offset);
-        else update(AdamStep<real>(job, step, group), sum, offset, size);
+        if (job.mode == Mode::gradient)
+          std::copy_n(sum, size, job.derivatives + offset);
+        else
+          update(AdamStep<real>(job, step, group), sum, offset, size);
       }
     }
   }
