@@ -1,5 +1,9 @@
 // Adam's update of one weight.
 #pragma once
+#ifndef __CUDACC_RTC__
+#include <math.h>
+#endif
+
 #include "common/job.h"
 
 template <class real>

@@ -1,5 +1,9 @@
 // What the generated per-point code builds on. T is `real`, or on a CPU a vector of them.
 #pragma once
+#ifndef __CUDACC_RTC__
+#include <math.h>
+#endif
+
 #include "common/real.h"
 
 constexpr bool sine = LP_SINE;

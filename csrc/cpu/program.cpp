@@ -1,8 +1,6 @@
 // Loops over a tile around one program's generated per-point code.
 #include "generated/program.h"
 
-#include <math.h>
-
 #include "cpu/term_code.h"
 
 namespace {

@@ -3,8 +3,6 @@
 // A task's tiles are cut into slices by their number alone, and the slices are summed in order.
 // So a result depends neither on the threads nor on the other tasks of its batch.
 #pragma once
-#include <math.h>
-
 #include <algorithm>
 #include <vector>
 
