@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 def module_losses(
     kernel: "Kernel", networks: Sequence[nn.Module], bounds: Sequence[Bound]
 ) -> Tensor:
-    all_layers = [layers_of(network) for network in networks]
-    layered = [layers for layers in all_layers if layers is not None]
+    layered = [layers for layers in map(layers_of, networks) if layers is not None]
     if kernel.backend != "torch" and len(layered) == len(networks):
         shape, *others = {shape_of(layers) for layers in layered}
         if not others:
@@ -29,10 +28,10 @@ def module_losses(
             return losses
         pairs = zip(networks, bounds, strict=True)
         return torch.cat([module_losses(kernel, [network], [bound]) for network, bound in pairs])
-    triples = zip(networks, all_layers, bounds, strict=True)
-    return torch.stack(
-        [_autograd_loss(kernel, layers or net, bound) for net, layers, bound in triples]
-    )
+    with oracle.differentiating():
+        pairs = zip(networks, bounds, strict=True)
+        losses = torch.stack([_autograd_loss(kernel, layers_of(n) or n, b) for n, b in pairs])
+    return losses if torch.is_grad_enabled() else losses.detach()
 
 
 def layers_of(network: nn.Module) -> Layers | None:
@@ -108,8 +107,5 @@ def _autograd_loss(kernel: "Kernel", network: nn.Module | Layers, bound: Bound) 
             raise InputError(f"The network returns the shape {tuple(fields.shape)}, not {needed}.")
         return (fields.reshape(needed).to(scaled) - new(scales.offset)) / new(scales.amplitude)
 
-    differentiable = torch.is_grad_enabled()
-    with torch.enable_grad():
-        rows = [oracle.residuals(program, block, scaled_fields) for block in bound.blocks.values()]
-        loss = torch.stack([residuals.square().sum() for residuals in rows]).sum().to(like)
-    return loss if differentiable else loss.detach()
+    rows = [oracle.residuals(program, block, scaled_fields) for block in bound.blocks.values()]
+    return torch.stack([residuals.square().sum() for residuals in rows]).sum().to(like)

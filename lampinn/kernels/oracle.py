@@ -1,7 +1,9 @@
 """Nested torch autograd: the oracle and the fallback. It shares no derivative code."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -15,9 +17,23 @@ from lampinn.network import Groups, input_features
 Network = Callable[[Tensor], Tensor]  # scaled coordinates [N, D] to scaled outputs [N, F]
 
 
+@contextmanager
+def differentiating() -> Iterator[None]:
+    """Derivatives in the coordinates need autograd, even where the caller has turned it off.
+
+    Tensors made in inference mode must still be cloned before autograd can use them.
+    """
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+def _cloned(block: Block) -> Block:
+    return replace(block, values=block.values.clone())
+
+
 def jets(program: ir.Program, block: Block, network: Network) -> Tensor:
     """The network's channels [F, C, N] on the block's points."""
-    jet, known = block.code.jet, block.known()
+    jet, known = block.code.jet, _cloned(block).known()
     coordinates = _scaled_coordinates(program, block).requires_grad_()
     outputs = []
     for values in network(coordinates).unbind(-1):
@@ -42,7 +58,9 @@ def residuals(program: ir.Program, block: Block, network: Network) -> Tensor:
     outputs = jets(program, block, network)
     if block.base is not None:
         outputs = outputs + block.base
-    known = block.known() | {ir.output(k): row for k, row in enumerate(outputs.flatten(0, 1))}
+    known = _cloned(block).known() | {
+        ir.output(k): row for k, row in enumerate(outputs.flatten(0, 1))
+    }
     rows = [evaluate(residual, known, outputs) for residual in block.code.residuals]
     return torch.stack([row.expand(block.count) for row in rows])
 
@@ -76,21 +94,21 @@ class TorchBackend:
     def __init__(self, device: torch.device) -> None:
         self.device = device
 
-    @torch.enable_grad()
+    @differentiating()
     def evaluate(self, call: Call, output: Output) -> Tensor:
         compute = residuals if output == "residuals" else jets
         results = call.weights.new_empty(len(call.blocks), call.rows(output))
         for result, weights, blocks in zip(results, call.weights, call.blocks, strict=True):
-            network = _network(call, weights, output == "hidden")
+            network = _network(call, weights.clone(), output == "hidden")
             parts = [compute(call.program, block, network).detach().flatten() for block in blocks]
             torch.cat(parts, out=result)
         return results
 
-    @torch.enable_grad()
+    @differentiating()
     def gradient(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
         losses, gradients = [], []
         for row, blocks in zip(call.weights, call.blocks, strict=True):
-            weights = row.detach().requires_grad_()
+            weights = row.clone().requires_grad_()
             network = _network(call, weights)
             terms = torch.stack(
                 [residuals(call.program, b, network).square().sum() for b in blocks]
@@ -100,7 +118,7 @@ class TorchBackend:
         trained = call.shape.spread(groups, torch.bool).to(self.device)
         return torch.stack(losses), torch.stack(gradients).where(trained, 0)
 
-    @torch.enable_grad()
+    @differentiating()
     def jacobian(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
         jacobians = []
         for row, blocks in zip(call.weights, call.blocks, strict=True):

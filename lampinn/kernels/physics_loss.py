@@ -1,11 +1,11 @@
 """The fused loss for users' own torch loops."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
-from os import PathLike
+from numbers import Real
 
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from lampinn.errors import InputError
@@ -14,7 +14,7 @@ from lampinn.kernels.binding import Bound
 from lampinn.kernels.kernel import Kernel
 from lampinn.network import LayeredNetwork, Shape
 from lampinn.problem.family import Family
-from lampinn.problem.measurements import measurement_terms
+from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.sampling import sample
 from lampinn.problem.scaling import family_scales, reframed, sized
 from lampinn.problem.terms import Points, Scales, Task, Term
@@ -37,7 +37,7 @@ class PhysicsLoss:
         seed: int = 0,
         backend: str = "auto",
         weights: Mapping[str, float] | None = None,
-        data: str | PathLike[str] | Mapping[str, ArrayLike] | None = None,
+        data: Data | None = None,
     ) -> None:
         self.family = family
         self.backend = Dispatcher(backend).backend.name  # then the one that ran last
@@ -47,6 +47,9 @@ class PhysicsLoss:
         known = {label for term in self._centre_points for label in (term.name, term.kind)}
         if unknown := self._weights.keys() - known:
             raise InputError(f"No term is called {min(unknown)!r}. There are: {sorted(known)}.")
+        for name, weight in self._weights.items():
+            if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+                raise InputError(f"The weight of {name!r} must be 0 or more, not {weight!r}.")
         self._bound = lru_cache(maxsize=1 + _REMEMBERED_POINTS // (interior + 1000))(self._bind)
 
     def __call__(self, network: nn.Module, task: Mapping[str, float] | None = None) -> Tensor:

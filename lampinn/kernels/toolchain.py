@@ -16,6 +16,7 @@ from lampinn.kernels import cache
 # No -ffast-math: it would hide NaNs, reorder sums and change the whole process's rounding.
 _FLAGS = ("-std=c++17", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
 _LIBRARY_FLAGS = ("-fPIC", "-shared", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti")
+_failures: dict[str, str] = {}  # by cache entry, so that a process tries each build once
 
 
 def compiler_command() -> tuple[str, ...]:
@@ -42,11 +43,13 @@ def identity(command: tuple[str, ...]) -> str:
 
 def libraries(command: tuple[str, ...], *sources: str) -> list[Path]:
     """One library for each source. Those that the cache lacks are built side by side."""
-    entries = [cache.key(source, *command, identity(command)) for source in sources]
-    found = {entry: cache.find(entry, ".so") for entry in entries}
-    missing = {e: source for e, source in zip(entries, sources, strict=True) if not found[e]}
-    built = _build(command, missing) if missing else {}
-    return [found[entry] or built[entry] for entry in entries]
+    entries = {cache.key(source, *command, identity(command)): source for source in sources}
+    found = {entry: path for entry in entries if (path := cache.find(entry, ".so"))}
+    missing = {entry: source for entry, source in entries.items() if entry not in found}
+    if failed := missing.keys() & _failures.keys():
+        raise BackendError(_failures[min(failed)])
+    found |= _build(command, missing) if missing else {}
+    return [found[entry] for entry in entries]
 
 
 def _build(command: tuple[str, ...], sources: dict[str, str]) -> dict[str, Path]:
@@ -59,16 +62,17 @@ def _build(command: tuple[str, ...], sources: dict[str, str]) -> dict[str, Path]
             script.append(f"build {entry}.so: library {entry}.cpp")
         (folder / "build.ninja").write_text("\n".join(script) + "\n", "utf-8")
         result = subprocess.run(
-            [Path(ninja.BIN_DIR) / "ninja", "-C", folder],
+            [Path(ninja.BIN_DIR) / "ninja", "--quiet"],
+            cwd=folder,
             capture_output=True,
             text=True,
             errors="replace",
             check=False,
         )
-        if result.returncode:
-            kept = [str(cache.store(e, ".cpp", source.encode())) for e, source in sources.items()]
-            raise BackendError(
-                f"{command[0]} could not build a kernel (source: {', '.join(kept)}):\n"
-                f"{(result.stdout + result.stderr)[:4000]}"
-            )
-        return {e: cache.store(e, ".so", (folder / f"{e}.so").read_bytes()) for e in sources}
+        if not result.returncode:
+            return {e: cache.store(e, ".so", (folder / f"{e}.so").read_bytes()) for e in sources}
+    kept = [str(cache.store(entry, ".cpp", source.encode())) for entry, source in sources.items()]
+    log = (result.stdout + result.stderr)[:4000]
+    message = f"{command[0]} could not build a kernel (source: {', '.join(kept)}):\n{log}"
+    _failures.update(dict.fromkeys(sources, message))
+    raise BackendError(message)

@@ -32,8 +32,8 @@ def test_kernels_compile(name, chip, kind, record_property):
     spills = int(re.search(r"(\d+) bytes spill stores", report)[1])
     record_property(
         "cuda",
-        f"{name:16} {kind:9} sm_{chip.architecture} {plan.threads:4} threads {registers:4} registers "
-        f"{plan.shared_bytes:7} B shared {spills:5} B spilled",
+        f"{name:16} {kind:9} sm_{chip.architecture} {plan.threads:4} threads "
+        f"{registers:4} registers {plan.shared_bytes:7} B shared {spills:5} B spilled",
     )
     assert cubin.startswith(b"\x7fELF")
     assert f"for 'sm_{chip.architecture}'" in report
