@@ -13,10 +13,8 @@ from peers.channels import channels_of
 from ratios import AUTOGRAD, COMPILED, FUSED, ONE_THREAD
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 3e-2}
-LAYOUTS = {
-    "cpu": {"torch.compile": ["stacked+batched"], "jax": ["plain"]},
-    "cuda": dict.fromkeys(COMPILED, ("stacked+batched", "stacked")),
-}
+# On the CPU no other layout of `Layout` was more than 2% faster; --layouts times any of them.
+LAYOUTS = {"cpu": "transposed", "cuda": "stacked+batched,stacked"}
 
 
 def pytest_generate_tests(metafunc):
@@ -28,11 +26,8 @@ def pytest_generate_tests(metafunc):
         cases = workloads.gpu_cases(family or "elasticity")
     else:
         cases = workloads.family_cases(family) if family else workloads.standard_cases()
-    peers = [
-        f"{peer}/{layout}"
-        for peer, layouts in LAYOUTS[device].items()
-        for layout in (option("layouts").split(",") if option("layouts") else layouts)
-    ]
+    layouts = (option("layouts") or LAYOUTS[device]).split(",")
+    peers = [f"{peer}/{layout}" for peer in COMPILED for layout in layouts]
 
     def names(size, operation):
         if device == "cuda":
