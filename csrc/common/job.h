@@ -32,6 +32,9 @@ struct Layout {
   LP_INLINE constexpr bool reads_inputs(int layer) const {
     return layer < first_meta() && layer % input_depth == 0;
   }
+  LP_INLINE constexpr bool ends_input_network(int layer) const {
+    return layer < first_meta() && (layer + 1) % input_depth == 0;
+  }
   LP_INLINE constexpr int fan_in(int layer) const { return reads_inputs(layer) ? inputs : width; }
   LP_INLINE constexpr int fan_out(int layer) const { return layer == head() ? outputs : width; }
 

@@ -35,29 +35,24 @@ void activate_tile(const TilePoints& tile, Stash stash, Panels out) {
 }
 
 template <class Jet>
-void add_activations(const TilePoints& tile, Stash stash, real factor, Panels out) {
-  each_neuron<Jet>(tile, stash,
-                   [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
-                     vec h[Jet::channels];
-                     activate<Jet>(z, cosine, mixes, h);
-                     LP_UNROLL
-                     for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] += factor * h[c];
-                   });
-}
-
-template <class Jet>
 void activate_tile_adjoint(const TilePoints& tile, Stash stash, real factor, Panels cotangent,
                            Panels out) {
-  each_neuron<Jet>(tile, stash,
-                   [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
-                     vec g[Jet::channels], dz[Jet::channels];
-                     LP_UNROLL
-                     for (int c = 0; c < Jet::channels; ++c)
-                       g[c] = factor * cotangent[panel + c][at];
-                     activate_adjoint<Jet>(z, cosine, mixes, g, dz);
-                     LP_UNROLL
-                     for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = dz[c];
-                   });
+  const auto with_factor = [&](auto factor) {
+    each_neuron<Jet>(tile, stash,
+                     [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
+                       vec g[Jet::channels], dz[Jet::channels];
+                       LP_UNROLL
+                       for (int c = 0; c < Jet::channels; ++c)
+                         g[c] = factor() * cotangent[panel + c][at];
+                       activate_adjoint<Jet>(z, cosine, mixes, g, dz);
+                       LP_UNROLL
+                       for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = dz[c];
+                     });
+  };
+  if (factor == 1)
+    with_factor([] { return real(1); });  // which costs no products
+  else
+    with_factor([factor] { return factor; });
 }
 
 // One point's numbers in `rows` rows of `channels` panels, in the generated code's order.
@@ -136,7 +131,7 @@ constexpr TermCode code_of() {
           Term::constants,
           prepare<Term>,
           activate_tile<Jet>,
-          add_activations<Jet>,
+
           activate_tile_adjoint<Jet>,
           residual<Term>,
           residual_adjoint<Term>};

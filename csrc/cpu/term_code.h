@@ -17,8 +17,6 @@ struct TermCode {
   // Fills the input features' channels and the mixes.
   void (*prepare)(const TilePoints&, Panels features);
   void (*activate)(const TilePoints&, Stash, Panels out);
-  // out += factor * the activations.
-  void (*add_activations)(const TilePoints&, Stash, real factor, Panels out);
   // out = the cotangent of the pre-activations, where factor * `cotangent` is the activations'.
   void (*activate_adjoint)(const TilePoints&, Stash, real factor, Panels cotangent, Panels out);
   void (*residual)(const TilePoints&, Panels outputs, Panels residuals);

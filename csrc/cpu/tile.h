@@ -38,10 +38,11 @@ class Tile {
     seeds = arena.take(groups, code.residuals);
     routed = arena.take(panels, net.width);
     for (Panels& buffer : work) buffer = arena.take(panels, net.width);
-    // With no backward pass, every layer can use the same stash.
-    const int per_layer = panels + (job.sine ? groups : 0);
-    stash_step = job.mode >= Mode::jacobian && job.trains_below(net.routing()) ? per_layer : 0;
-    stashes = arena.take(per_layer + stash_step * (net.head() - 1), net.width);
+    // With no backward pass, every layer can use the same memory.
+    stash_panels = panels + (job.sine ? groups : 0);
+    const bool keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
+    layer_step = keeps ? stash_panels + panels : 0;
+    layers = arena.take(stash_panels + panels + layer_step * (net.head() - 1), net.width);
   }
 
   // Takes up to a tile of points from `first`. Spare lanes repeat a point, with no weight.
@@ -66,22 +67,13 @@ class Tile {
 
   // Returns the last hidden layer.
   Panels forward() {
-    const Panels hidden = work[0];
-    for (int layer = 0; layer < net.first_meta(); ++layer) {
-      preactivate(layer, net.reads_inputs(layer) ? features : hidden);
-      const int branch = layer / net.input_depth;
-      if ((layer + 1) % net.input_depth)
-        code.activate(points, stash(layer), hidden);
-      else if (branch == 0)
-        code.activate(points, stash(layer), routed);
-      else
-        code.add_activations(points, stash(layer), routing_weight(branch), routed);
+    for (int layer = 0; layer < net.head(); ++layer) {
+      preactivate(layer);
+      code.activate(points, stash(layer), output(layer));
+      if (layer >= net.input_depth && net.ends_input_network(layer))
+        route(routing_weight(layer / net.input_depth), output(layer));
     }
-    for (int layer = net.first_meta(); layer < net.head(); ++layer) {
-      preactivate(layer, layer == net.first_meta() ? routed : hidden);
-      code.activate(points, stash(layer), hidden);
-    }
-    return net.meta_depth ? hidden : routed;
+    return input(net.head());
   }
 
   Panels apply_head(Panels hidden) {
@@ -112,35 +104,25 @@ class Tile {
   template <class Sink>
   void backward(Sink sink) {
     code.residual_adjoint(points, outputs, seeds, output_cotangent);
-    const Panels hidden = work[0], spare = work[1], routed_cotangent = work[2];
+    const Panels routed_cotangent = work[2];
     Panels cotangent = output_cotangent;
     for (int layer = net.head(); layer >= net.first_meta(); --layer) {
-      const bool lowest = layer == net.first_meta();
-      if (job.trains(layer)) {
-        if (!lowest) code.activate(points, stash(layer - 1), hidden);
-        sink.layer(layer, cotangent, lowest ? routed : hidden);
-      }
+      if (job.trains(layer)) sink.layer(layer, cotangent, input(layer));
       if (!job.trains_below(layer)) return;
-      dense_adjoint(layer, cotangent, lowest ? routed_cotangent : hidden);
-      if (!lowest) code.activate_adjoint(points, stash(layer - 1), 1, hidden, cotangent = spare);
+      if (layer > net.first_meta()) cotangent = descend(layer, cotangent);
     }
+    dense_adjoint(net.first_meta(), cotangent, routed_cotangent);
     for (int branch = net.branches - 1; branch >= 0; --branch) {
       const int first = branch * net.input_depth, last = first + net.input_depth - 1;
-      if (branch > 0 && job.trains(net.routing())) {
-        code.activate(points, stash(last), hidden);
-        sink.routing(branch, routed_cotangent, hidden);
-      }
+      if (branch > 0 && job.trains(net.routing()))
+        sink.routing(branch, routed_cotangent, output(last));
       for (int layer = last; job.trains_any(first, layer + 1); --layer) {
-        if (layer == last) {
+        if (layer < last)
+          cotangent = descend(layer + 1, cotangent);
+        else
           code.activate_adjoint(points, stash(last), routing_weight(branch), routed_cotangent,
-                                spare);
-        } else {
-          dense_adjoint(layer + 1, spare, hidden);
-          code.activate_adjoint(points, stash(layer), 1, hidden, spare);
-        }
-        if (!job.trains(layer)) continue;
-        if (layer > first) code.activate(points, stash(layer - 1), hidden);
-        sink.layer(layer, spare, layer > first ? hidden : features);
+                                cotangent = work[last % 2]);
+        if (job.trains(layer)) sink.layer(layer, cotangent, input(layer));
       }
     }
   }
@@ -164,7 +146,16 @@ class Tile {
   Panels residuals, seeds;
 
  private:
-  Stash stash(int layer) const { return {stashes[layer * stash_step], stashes.stride}; }
+  Stash stash(int layer) const { return {layers[layer * layer_step], layers.stride}; }
+  // The first input network writes straight into the routed sum.
+  Panels output(int layer) const {
+    if (layer == net.input_depth - 1) return routed;
+    return {layers[layer * layer_step + stash_panels], layers.stride};
+  }
+  Panels input(int layer) const {
+    if (net.reads_inputs(layer)) return features;
+    return layer == net.first_meta() ? routed : output(layer - 1);
+  }
   real routing_weight(int branch) const {
     return branch ? weights[net.start(net.routing()) + branch - 1] : 1;
   }
@@ -192,10 +183,26 @@ class Tile {
                                     out[panel]);
   }
 
+  // From the cotangent of a layer's pre-activations to that of the layer below.
+  Panels descend(int layer, Panels cotangent) const {
+    const Panels below = work[(layer - 1) % 2];
+    dense_adjoint(layer, cotangent, below);
+    code.activate_adjoint(points, stash(layer - 1), 1, below, below);
+    return below;
+  }
+
+  void route(real weight, Panels values) const {
+    for (int panel = 0, end = net.width * panel_vectors; panel < panels(); ++panel) {
+      vec* __restrict sums = routed[panel];
+      const vec* terms = values[panel];
+      for (int at = 0; at < end; ++at) sums[at] += weight * terms[at];
+    }
+  }
+
   // Fills the layer's stash.
-  void preactivate(int layer, Panels in) const {
+  void preactivate(int layer) const {
     const Stash z = stash(layer);
-    dense(layer, in, z);
+    dense(layer, input(layer), z);
     for (int group = 0; group < points.groups; ++group) {
       Row* values = reinterpret_cast<Row*>(z[group * code.channels]);
       Row* cosines = reinterpret_cast<Row*>(z[panels() + group]);
@@ -207,7 +214,7 @@ class Tile {
   }
 
   const real* weights;
-  int count = 0, stash_step;
+  int count = 0, stash_panels, layer_step;
   TilePoints points;
-  Panels features, outputs, output_cotangent, routed, work[3], stashes;
+  Panels features, outputs, output_cotangent, routed, work[3], layers;
 };

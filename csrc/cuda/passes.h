@@ -13,10 +13,6 @@ struct BlockState {
 constexpr int routed_index = net().head(), routed_cotangent_index = routed_index + 1;
 constexpr int stash_entries = routed_cotangent_index + 1;
 
-LP_INLINE bool ends_input_network(int layer) {
-  return layer < net().first_meta() && (layer + 1) % net().input_depth == 0;
-}
-
 // The next layer whose weights the backward pass reads, or the next tile's first.
 LP_INLINE int wanted_below(int layer) {
   while (--layer > 0 && net().reads_inputs(layer)) {
@@ -53,7 +49,7 @@ LP_INLINE const Rows<padded_width>& forward(BlockState& block) {
     values.settle();
     if constexpr (kind != Kind::evaluate) values.save(block.stash, layer);
     values.activate_in_place(shared);
-    if (ends_input_network(layer)) {
+    if (net().ends_input_network(layer)) {
       const real weight = block.weights.routing(layer / net().input_depth);
       values.each([&](int m, int n, int e) {
         routed.tiles[m][n].at[e] += weight * values.tiles[m][n].at[e];
@@ -103,7 +99,7 @@ LP_INLINE void backward(BlockState& block, const Sink& sink) {
     const bool in_meta = layer >= net().first_meta(), thin = net().reads_inputs(layer);
     const int branch = layer / net().input_depth, first = branch * net().input_depth;
     real factor = 1;
-    if (ends_input_network(layer)) {
+    if (net().ends_input_network(layer)) {
       const bool routes = branch > 0 && job.trains(net().routing());
       const bool learns = job.trains_any(first, layer + 1);
       if (!routes && !learns) {
