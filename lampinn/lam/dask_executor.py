@@ -79,6 +79,8 @@ def worker_environments(workers: int, gpus: int, visible: str | None) -> list[di
 def _local_cluster(workers: int) -> distributed.SpecCluster:
     loopback = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
     worker = loopback | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    # Ctrl-C reaches every process of the terminal, and the caller closes the workers in good order.
+    worker["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
     environments = worker_environments(
         workers, torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     )
