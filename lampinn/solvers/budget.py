@@ -25,7 +25,7 @@ class Budget:
 
     def spend(self, columns: int, rows: int, loss: float) -> None:
         self.steps -= 1
-        self.work -= rows * columns * (columns + 400)
+        self.work -= (rows + columns) * columns * (columns + 400)
         self.losses.append(loss)
         if self.parent:
             self.parent.spend(columns, rows, loss)

@@ -14,6 +14,8 @@ from lampinn.problem.terms import Array
 
 _UNIFORM_SHARE = 0.35
 _ROUNDS = 6
+_JUMP_ROUNDS = 30
+_LEAST_JUMP = 3e-3
 _MOST_CELLS = 400_000  # of the first grid, which a thin domain mostly leaves empty
 
 
@@ -61,16 +63,29 @@ def adapted_cells(
     """About `count` cells, smallest where `fields` [F, N] bend or the `misfit` [N] is large."""
     cells = even_cells(math.ceil(_UNIFORM_SHARE * count), axes, inside, rng)
     bends, misfits = _bends(cells, fields), misfit(cells.points)
-    for rounds_left in range(_ROUNDS, 0, -1):
-        volumes = cells.volumes
-        need = _shares(misfits * volumes) + _shares(bends.sum(1) * np.sqrt(volumes))
-        order = np.argsort(-need, kind="stable")
-        chosen, kept = np.split(order, [max(1, (count - len(order)) // rounds_left)])
-        halves = _halved(cells.at(chosen), bends[chosen].argmax(axis=1), rng)
-        halves = halves.at(inside(halves.points))
-        cells = Cells(*map(np.concatenate, zip(cells.at(kept), halves, strict=True)))
-        bends = np.concatenate([bends[kept], _bends(halves, fields)])
-        misfits = np.concatenate([misfits[kept], misfit(halves.points)])
+    jumps = np.zeros(len(misfits), bool)
+    rounds = _ROUNDS * (2 if axes == 1 else 1)  # on a line, depth costs next to no points
+    for round_ in range(rounds + _JUMP_ROUNDS):
+        # A network can dodge its equation by jumping between two points. Such a jump does not
+        # shrink with its cell, and is followed until it holds points.
+        chosen = jumps.copy()
+        if round_ < rounds:
+            volumes = cells.volumes
+            need = _shares(misfits * volumes) + _shares(bends.sum(axis=1) * np.sqrt(volumes))
+            splits = max(1, (count - len(need)) // (rounds - round_))
+            chosen[np.argsort(-need, kind="stable")[:splits]] = True
+        elif not jumps.any() or len(jumps) > 2 * count:
+            break
+        along = bends[chosen].argmax(axis=1)
+        halves = _halved(cells.at(chosen), along, rng)
+        within = inside(halves.points)
+        halves, before = halves.at(within), np.tile(bends[chosen].max(axis=1), 2)[within]
+        after, along = _bends(halves, fields), np.tile(along, 2)[within]
+        cells = Cells(*map(np.concatenate, zip(cells.at(~chosen), halves, strict=True)))
+        bends = np.concatenate([bends[~chosen], after])
+        misfits = np.concatenate([misfits[~chosen], misfit(halves.points)])
+        stayed = after[np.arange(len(after)), along] > np.maximum(0.8 * before, _LEAST_JUMP)
+        jumps = np.concatenate([jumps[~chosen], stayed])
     return cells
 
 

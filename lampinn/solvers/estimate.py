@@ -7,6 +7,7 @@ solution is made of. The residual that even it leaves is taken to cause error in
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from lampinn.solvers.waves import count_waves, waves
 from lampinn.solvers.windows import Networks, Window
 
 _DAMPING = 1e-13
+_LEAST_GAIN = 5e-3  # error for each unit of residual: a gross residual is never harmless
 _FURTHER = 0.3
 _LEAST_SHARE = 0.7  # of the guide's weights, in unknowns
 _DENSITY = 1.4
@@ -62,6 +64,13 @@ class Spread:
         return np.nan_to_num(relative, nan=math.inf, posinf=math.inf).max(axis=-1)
 
 
+class Correction(NamedTuple):
+    coefficients: Tensor  # [T, unknowns]
+    sizes: Tensor  # [T, F]: the RMS of the scaled corrections
+    errors: Tensor  # [T, F]: with the error of the residual that remains
+    shortfall: Tensor  # [T]: the whole residual over the part that is removed
+
+
 class Linearisation:
     """The equations linearised about a solution, in its own features and half as many again."""
 
@@ -87,19 +96,22 @@ class Linearisation:
         self.jets = self.features.jets(self.features.heads)
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self.equations.damp(_DAMPING)
+        self._floating = self.volumes.new_tensor(sub.floating)[:, None]
         # Noise in measurements is a residual that no solution removes.
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))
 
-    def correct(self, residuals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For residuals [T, rows]: the corrections' coefficients and RMS sizes [T, F], and how
-        many times greater [T] the whole residual is than the part that they remove."""
+    def correct(self, residuals: Tensor) -> Correction:
+        """For residuals [T, rows]."""
         coefficients = self.equations.step(residuals)
         values = self.features.values(coefficients)
+        values = values - self._floating * (values @ self.volumes)[..., None]
         removed = (coefficients @ self.equations.jacobian).norm(dim=-1)
         whole = residuals[:, self._physics].norm(dim=-1)
         shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
-        return coefficients, (values**2 @ self.volumes).sqrt(), shortfall
+        sizes = (values**2 @ self.volumes).sqrt()
+        errors = torch.maximum(sizes * shortfall[:, None], _LEAST_GAIN * whole[:, None])
+        return Correction(coefficients, sizes, errors, shortfall)
 
     def corrected(self, coefficients: Tensor) -> Window:
         return self._sub.window(self.features.solution(self.features.heads + coefficients))
@@ -110,8 +122,9 @@ class Linearisation:
         mean = fields @ self.volumes
         deviation = ((fields - mean[..., None]) ** 2 @ self.volumes).sqrt()
         found = torch.stack([errors, mean, deviation]).cpu().numpy() * amplitude
+        scale = np.minimum(amplitude, self._sub.declared.amplitude)
         duration = self._sub.last - self._sub.first
-        return Spread(found[0], found[1] + offset, found[2], amplitude, duration)
+        return Spread(found[0], found[1] + offset, found[2], scale, duration)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +133,7 @@ class Estimate:
     whole: Spread  # with the error that they pass on
     corrected: Window
     residuals: dict[str, float]  # by term, the RMS on the fresh points over the term's scale
+    loss: float
     shortfall: float
 
 
@@ -135,8 +149,7 @@ def estimate(
     if earlier:
         bounds.append(linearised.collocation.rebound(sub.task, earlier.corrected))
     residuals = torch.stack([residuals_of(bound, linearised.jets) for bound in bounds])
-    coefficients, sizes, shortfall = linearised.correct(residuals)
-    own = sizes[0] * shortfall[0]
+    coefficients, sizes, (own, *_), shortfall = linearised.correct(residuals)
     whole = (sizes[-1] ** 2 + own**2 - sizes[0] ** 2).sqrt()
     fields = linearised.jets[sub.family.terms[0]][:, 0]
     squares, spans = residuals[0].square().cpu(), bounds[0].spans
@@ -145,5 +158,6 @@ def estimate(
         linearised.spread(fields, whole),
         linearised.corrected(coefficients[-1]),
         {t.name: math.sqrt(squares[spans[t]].sum() / sub.weights.get(t.kind, 1)) for t in spans},
+        float(squares.sum()),
         float(shortfall[0]),
     )

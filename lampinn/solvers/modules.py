@@ -24,7 +24,7 @@ class Sizes:
     activation: str = "auto"
     interior: int = 1024
     boundary: int = 64
-    condition_weight: float = 10.0
+    condition_weight: float = 0.3
     seed: int = 0
 
 

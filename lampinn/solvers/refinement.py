@@ -15,6 +15,9 @@ from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Networks
 
 _FREQUENCIES = {"tanh": (1.5, 4.0), "sin": (1.5, 4.0, 10.0)}
+# Sines lead early even where a corner or a front will stop them later, so they must lead clearly.
+_HANDICAPS = {"tanh": 1, "sin": 4}
+_STEEPENING = 1.4
 _HEATS = (5, 10)  # steps for every candidate, then for the best of each activation
 
 
@@ -31,13 +34,17 @@ def descend(
     kernel, shape = sub.kernel, network.shape
     weights = network.weights.to(kernel.device, copy=True)
     columns = shape.columns(groups or shape.select()).to(kernel.device)
+    hidden = slice(shape.layers[-1].start)
     unknowns, loss = weights[0, columns], math.inf
 
     def residuals_at(values: Tensor) -> Tensor:
         weights[0, columns] = values
-        return kernel.residuals(shape, weights, [bound])[0]
+        residuals = kernel.residuals(shape, weights, [bound])[0]
+        # A leap in steepness would slip a front between the points.
+        return torch.where(weights[0, hidden].abs().amax() <= steepest, residuals, math.nan)
 
     while not budget.spent:
+        steepest = _STEEPENING * (1 + weights[0, hidden].abs().amax())
         (residuals,), (jacobian,) = kernel.jacobian(shape, weights, [bound], groups)
         moved, loss = marquardt.step(unknowns, residuals, jacobian, residuals_at)
         weights[0, columns] = moved
@@ -66,7 +73,7 @@ def cold_start(sub: Subproblem, budget: Budget, guests: Sequence[Networks] = ())
         bound, held_out = (sub.collocation(shape.size, density=0.7).bound for _ in range(2))
         for network, marquardt in runners:
             network, _ = descend(sub, network, bound, marquardt, budget.at_most(steps))
-            (loss,) = sub.misfits([network], held_out)
+            loss = sub.misfits([network], held_out)[0] * _HANDICAPS[network.shape.activation]
             if loss <= best.get(network.shape.activation, [np.inf])[0]:
                 best[network.shape.activation] = loss, network, marquardt
         runners = [entry[1:] for entry in sorted(best.values(), key=lambda entry: entry[0])]

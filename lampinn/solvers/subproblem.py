@@ -14,7 +14,7 @@ from lampinn.kernels import Bound, Kernel, derivatives
 from lampinn.problem.family import Family
 from lampinn.problem.sampling import sample, sample_term
 from lampinn.problem.scaling import corrected, sized, task_scales
-from lampinn.problem.structure import order_table
+from lampinn.problem.structure import forms_of, order_table
 from lampinn.problem.terms import Array, Points, Scales, Task, Term
 from lampinn.solvers.cells import adapted_cells, even_cells
 from lampinn.solvers.modules import Module, Recipe, Sizes
@@ -25,8 +25,9 @@ from lampinn.solvers.windows import Networks, Window, values_of
 # a solution that the equations already determine.
 DATA_WEIGHT = 1e-2
 _USUAL_UNKNOWNS = 600  # for which `Sizes.interior` points are enough
-_BOUNDARY_POOL = 6
+_BOUNDARY_POOL = 11
 _DISCOUNT = 0.75
+_FINE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,13 @@ class Subproblem:
         return [rescaled(self.family, each, self.declared, self.scales) for each in networks]
 
     @cached_property
+    def floating(self) -> np.ndarray:
+        """Which fields are fixed only up to a constant."""
+        residuals = tuple(residual for term in self.kernel.terms for residual in term.residuals)
+        held = set().union(*(form.undifferentiated for form in forms_of(self.family, residuals)))
+        return np.array([field not in held for field in range(len(self.family.fields))])
+
+    @cached_property
     def spot_checks(self) -> Array:
         """A few scaled points all over the window."""
         return even_cells(256, len(self.family.coordinates), self._inside, self.rng).points
@@ -131,30 +139,29 @@ class Subproblem:
         else:
             cells = even_cells(count, axes, self._inside, self.rng)
         # Residuals that vary over a short distance cause small errors, and so count for less.
-        weights = cells.volumes * cells.halves.min(axis=1) ** _DISCOUNT
+        weights = (
+            cells.volumes
+            * np.minimum(1, _FINE * cells.halves.min(axis=1) / cells.halves.max()) ** _DISCOUNT
+        )
         interior = {self.family.terms[0]: Points(self._unscaled(cells.points), weights)}
         seed = int(self.rng.integers(2**31))
-        pools = self._edges(_BOUNDARY_POOL * edge, seed + 1, self.task) if guides else {}
-        worst = {
-            term: np.argsort(-misfit)[: edge // 2]
-            for term, misfit in (self._pointwise(guides[0], pools) if pools else {}).items()
-            if len(misfit) > edge + 1
-        }
+        drawn = edge * (_BOUNDARY_POOL if guides else 1)
+        edges = self._edges(drawn, seed, self.task)
+        misfits = self._pointwise(guides[0], edges) if guides else {}
+        picks = {term: _thinning(misfit, edge) for term, misfit in misfits.items()}
 
-        def edges(task: Task, pools: Mapping[Term, Points]) -> dict[Term, Points]:
-            """Even points, and those of the larger pools where the guide is worst."""
-            even = self._edges(edge, seed, task)
-            return even | {t: _joined(even[t], _chosen(pools[t], worst[t])) for t in worst}
+        def thinned(found: Mapping[Term, Points]) -> dict[Term, Points]:
+            return {t: _chosen(each, *picks[t]) if picks else each for t, each in found.items()}
 
         def rebound(task: Task, previous: Window | None) -> Bound:
             moved = dict(points)
             if task != self.task and not self.family.has_fixed_domain:
-                moved |= edges(task, self._edges(_BOUNDARY_POOL * edge, seed + 1, task))
+                moved |= thinned(self._edges(drawn, seed, task))
             for term in self._continuation:
                 moved[term] = self._continued(points[term].coordinates, previous or self.previous)
             return self.bind(moved, task)
 
-        points = self._few | interior | edges(self.task, pools)
+        points = self._few | interior | thinned(edges)
         volumes = torch.from_numpy(cells.volumes / cells.volumes.sum()).to(self.kernel.device)
         return Collocation(self.bind(points), volumes, rebound)
 
@@ -290,16 +297,15 @@ def _carried(family: Family) -> dict[sp.Symbol, sp.Expr]:
     }
 
 
-def _chosen(points: Points, rows: np.ndarray | slice) -> Points:
+def _chosen(points: Points, rows: np.ndarray | slice, factors: Array | float = 1) -> Points:
     values = {symbol: column[rows] for symbol, column in points.values.items()}
-    return Points(points.coordinates[rows], points.weights[rows], values)
+    return Points(points.coordinates[rows], points.weights[rows] * factors, values)
 
 
-def _joined(even: Points, extra: Points) -> Points:
-    """The extra points get the weight that they had in their pool."""
-    extra_weights = np.full(len(extra), even.weights.mean() / _BOUNDARY_POOL)
-    return Points(
-        np.concatenate([even.coordinates, extra.coordinates]),
-        np.concatenate([even.weights, extra_weights]),
-        {s: np.concatenate([column, extra.values[s]]) for s, column in even.values.items()},
-    )
+def _thinning(misfit: Array, count: int) -> tuple[np.ndarray, Array]:
+    """Of a pool, the worst points and an even sample of the rest; and how many each stands for."""
+    stride = max(1, round(len(misfit) / count))
+    stands_for = np.where(np.arange(len(misfit)) % stride == stride // 2, float(stride), 0)
+    stands_for[np.argsort(-misfit)[: count * 2 // 3]] = 1
+    rows = np.flatnonzero(stands_for)
+    return rows, stands_for[rows]

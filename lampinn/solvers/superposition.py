@@ -64,8 +64,8 @@ class Superposition:
         heads = equations.step(loads)
         heads += equations.step(loads + heads @ equations.jacobian)  # undoes most of the damping
         embedded = check.features.embedded(heads)
-        _, sizes, shortfall = check.correct(checks + embedded @ check.equations.jacobian)
-        errors = check.spread(check.features.values(embedded), sizes * shortfall[:, None]).relative
+        correction = check.correct(checks + embedded @ check.equations.jacobian)
+        errors = check.spread(check.features.values(embedded), correction.errors).relative
         errors = np.where(_agree(operators, self._operator), errors[: len(tasks)], math.inf)
         return [
             (replace(sub.window(self._features.solution(row)), scales=own), float(error))
@@ -81,6 +81,8 @@ def can_superpose(problem: Problem, modules: Sequence[Module]) -> bool:
     if any(len(module.ends) > 1 for module in modules):
         return False
     sub, tasks = Subproblem(problem), probe_tasks(family.parameters)[:9]
+    if sub.floating.any():
+        return False
     try:
         scales = [task_scales(family, task) for task in tasks]
         bounds = _bound(sub, sub.collocation(0, density=0.1).bound, tasks, scales)

@@ -19,11 +19,13 @@ from lampinn.solvers.surgery import grown, rescaled
 from lampinn.solvers.windows import Networks, Window
 
 MOST_WEIGHTS = 3000
-_MOST_UNKNOWNS = 3000
 _ROUND = 6  # steps between fresh points
-_PATIENCE = 4  # rounds over which progress is judged
-_HORIZON = 25  # rounds within which that progress must promise the target
+_PATIENCE = 3  # rounds over which progress is judged
+_HORIZON = 20  # rounds within which that progress must promise the aim
 _GROWTH = 1.4
+_MOST_DENSITY = 3
+_ROUND_OFF = 1e-17  # the loss below which normal equations gain nothing
+_WARM_DAMPING = 1e-6
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,8 @@ class Attempt:
 
 
 class WindowSolver:
+    """Losses say when an error estimate is worth its cost. Only an estimate ends the work."""
+
     def __init__(
         self,
         sub: Subproblem,
@@ -50,38 +54,38 @@ class WindowSolver:
         self._earlier, self._so_far = earlier, so_far
         self._best: Attempt | None = None
         self._gain = 1.0  # the error for each unit of residual, as last seen
-        self._density = 1.0  # of the points
+        self._begin_afresh()
 
     def solve(self, starts: Sequence[Networks], may_split: bool, may_grow: bool) -> Attempt:
         """`starts` are single networks. It stalls if a shorter window is due, or nothing helps."""
         sub, recipe = self._sub, self._sub.problem.recipe
         starts = [start for start in starts if start.shape.size <= 2 * MOST_WEIGHTS]
         guide, *others = guides_among(sub, starts) or [self._cold_start()]
-        marquardt, losses = Marquardt(1e-6), []
+        if recipe and starts and not self._budget.spent:
+            self._compose([guide, *others], recipe, last_resort=False)
         # Composing about a guide gains a digit or so, which refinement need not supply.
         aim = self._enough * (100 if recipe else 1)
-        composes = bool(starts)
         while not self._is_done:
-            slow = self._is_slow(losses, aim)
-            if recipe and composes:
-                shortfall = self._compose([guide, *others], recipe, slow)
-                if losses:
-                    aim = losses[-1] / min(max(2 * shortfall**2, 4), 1000)
-                others = []
-            elif losses:
-                self._judge([guide], losses[-1])
-                aim = self._enough
-            if self._is_done:
-                return self._best or self._judge([guide])
-            if slow:
+            guide, loss = self._refine(guide, aim)
+            slow = loss > aim
+            if recipe and not self._budget.spent:
+                excess = self._compose([guide], recipe, last_resort=slow)
+            else:
+                excess = self._judge([guide], loss).error / self._target
+            aim = loss / min(max(2 * excess**2, 4), 1000) if recipe else self._enough
+            exhausted = not _ROUND_OFF < loss < math.inf
+            if (slow or exhausted) and not self._is_done:
                 wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
-                if may_split or not may_grow or wider.shape.size > MOST_WEIGHTS:
+                if may_split or exhausted or not may_grow or wider.shape.size > MOST_WEIGHTS:
                     return replace(self._best or self._judge([guide]), stalled=True)
-                guide, marquardt, losses, self._density = wider, Marquardt(1e-6), [], 1.0
-            guide, composes = self._refine(guide, marquardt, losses, aim), True
-        self._judge([guide])
-        assert self._best is not None
-        return self._best
+                guide = wider
+                self._begin_afresh()
+        return self._best or self._judge([guide])
+
+    def _begin_afresh(self) -> None:
+        self._marquardt = Marquardt(_WARM_DAMPING)
+        self._fresh_losses: list[float] = []  # at the start of each round
+        self._density = 1.0  # of the points
 
     @property
     def _is_done(self) -> bool:
@@ -95,48 +99,52 @@ class WindowSolver:
     def _cold_start(self) -> Networks:
         previous = self._sub.previous
         # In the new window's scales, the previous guide is the same motion one window later.
-        return cold_start(
-            self._sub, self._budget, [guide_of(previous.networks)] if previous else []
-        )
+        guests = [guide_of(previous.networks)] if previous else []
+        return cold_start(self._sub, self._budget, guests)
 
     def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
         """Over larger and larger pools while that looks likely to do; the error over the target."""
         while True:
             arguments = (guides, recipe, self._density, self._budget, self._enough)
             composed, loss = compose(self._sub, *arguments)
-            shortfall = math.sqrt(loss / self._enough)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
-            if shortfall < 3 or last_resort or self._budget.spent:
-                shortfall = self._judge(composed, loss).error / self._target
+            excess = math.sqrt(loss / self._enough)
+            if excess < 3 or last_resort or self._budget.spent:
+                excess = self._judge(composed, loss).error / self._target
+            promising = excess < (10 if last_resort or recipe.waves > recipe.variations else 3)
+            if self._is_done or not promising or 2 * unknowns_of(composed) > MOST_WEIGHTS:
+                return excess
             recipe = recipe.doubled()
-            promising = shortfall < (10 if last_resort or recipe.waves > recipe.variations else 4)
-            if self._is_done or not promising or 2 * unknowns_of(composed) > _MOST_UNKNOWNS:
-                return shortfall
 
-    def _refine(
-        self, network: Networks, marquardt: Marquardt, losses: list[float], aim: float
-    ) -> Networks:
+    def _refine(self, network: Networks, aim: float) -> tuple[Networks, float]:
         """Rounds of steps on fresh points, until the loss is at its aim or falls too slowly."""
-        sub, budget = self._sub, self._budget
+        sub, budget, trained = self._sub, self._budget, math.inf
         while True:
-            if losses:
-                network = self._in_fitting_scales(network)
             bound = sub.collocation(network.shape.size, [network], self._density).bound
             loss = fresh = squared(sub.residuals([network], bound))
+            self._fresh_losses.append(fresh)
+            if fresh > 10 * trained:
+                self._add_points()
             if fresh > aim:
-                network, loss = descend(sub, network, bound, marquardt, budget.at_most(_ROUND), aim)
-            losses.append(loss)
+                steps = budget.at_most(_ROUND)
+                network, loss = descend(sub, network, bound, self._marquardt, steps, aim)
             log.debug(
                 "time %g to %g, width %d, %d rows: loss %.1e to %.1e, aiming at %.1e",
                 *(sub.first, sub.last, network.shape.width, bound.rows, fresh, loss, aim),
             )
-            if loss <= aim or budget.spent or self._is_slow(losses, aim):
-                return network
+            if not _ROUND_OFF < loss < math.inf or budget.spent:
+                return network, loss
+            fitted, trained = self._in_fitting_scales(network), loss
+            if fitted is network and (loss <= aim or self._is_slow(aim)):
+                return network, loss
+            network = fitted
 
-    def _is_slow(self, losses: Sequence[float], aim: float) -> bool:
-        if losses and not 0 < losses[-1] < math.inf:
-            return True
-        if len(losses) < _PATIENCE + 1:
+    def _add_points(self) -> None:
+        self._density = min(_MOST_DENSITY, 1.25 * self._density)
+
+    def _is_slow(self, aim: float) -> bool:
+        losses = self._fresh_losses
+        if len(losses) < _PATIENCE + 2:
             return False
         recent, before = min(losses[-_PATIENCE:]), min(losses[:-_PATIENCE])
         if not 0 < recent < before:
@@ -147,21 +155,22 @@ class WindowSolver:
         """Corrects scales that the solution has outgrown, or that it clearly falls short of."""
         sub = self._sub
         values = sub.fields([network], sub.spot_checks)
-        sizes = np.ptp(values, axis=1) / 2
-        outgrown = np.abs(values).max(axis=1) > 5
-        dwarfed = (sizes < 0.1) & self._resolved(sizes)
-        if not np.isfinite(values).all() or not (outgrown | dwarfed).any():
+        misfit = np.abs(values).max(axis=1) > 5
+        if self._best and not self._so_far:
+            spread = self._best.estimate.own
+            sizes = np.ptp(values, axis=1) * sub.scales.amplitude
+            resolved = np.minimum(spread.deviation, sizes) > 20 * spread.error
+            misfit |= resolved & (sizes < 0.2 * sub.scales.amplitude)
+        if not np.isfinite(values).all() or not misfit.any():
             return network
         old = sub.scales
-        sub.rescale(values, outgrown | dwarfed)
+        sub.rescale(values, misfit)
+        if np.allclose(old.amplitude / sub.scales.amplitude, 1) and np.abs(values).max() <= 5:
+            sub.scales = old
+            return network
         log.debug("amplitudes %s become %s", old.amplitude, sub.scales.amplitude)
+        self._fresh_losses.clear()
         return rescaled(sub.family, network, old, sub.scales)
-
-    def _resolved(self, sizes: np.ndarray) -> np.ndarray:
-        if self._best is None or self._so_far:
-            return np.zeros(len(sizes), bool)
-        spread = self._best.estimate.own
-        return spread.deviation > 20 * spread.error
 
     def _judge(self, solution: Sequence[Networks], loss: float = 0) -> Attempt:
         sub = self._sub
@@ -169,11 +178,13 @@ class WindowSolver:
         own = found.own
         if self._so_far:
             own = replace(self._so_far + own, error=own.error)
-        attempt = Attempt(sub.window(solution), found, float(own.relative))
-        log.debug("estimated error %.1e, residuals %s", attempt.error, found.residuals)
-        if loss > 0 and 0 < attempt.error < math.inf:
-            self._gain = 1.2 * attempt.error / math.sqrt(loss)
-            self._density = min(3, 1.25 * self._density)
+        # Where any constant would do, the field gets a mean of zero.
+        scales = replace(sub.scales, offset=sub.scales.offset - sub.floating * found.own.mean)
+        attempt = Attempt(replace(sub.window(solution), scales=scales), found, float(own.relative))
+        log.debug("estimated error %.1e at a loss of %.1e", attempt.error, found.loss)
+        if 0 < loss < math.inf and 0 < attempt.error < math.inf:
+            self._gain = 1.2 * attempt.error / math.sqrt(max(loss, found.loss / 4))
+            self._add_points()
         if self._best is None or attempt.error <= self._best.error:
             self._best = attempt
         return attempt
