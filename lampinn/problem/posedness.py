@@ -63,7 +63,7 @@ def _check_jumps(family: "Family", points: Points) -> None:
                             f"equation {index + 1} has a coefficient of its highest derivatives "
                             f"that jumps at {x} = {at:.4g}. A discontinuous coefficient under a "
                             "derivative needs an interface: declare the flux as a field q, with "
-                            f"the equations q = k*u.diff({x}) and q.diff({x}) = .... If it stands "
+                            f"the equations q/k = u.diff({x}) and one for q.diff({x}). If k stands "
                             "outside the derivative, divide the equation by it"
                         )
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import permutations
+from operator import getitem
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -92,8 +94,10 @@ def system_order(table: Array) -> int:
 
     It is negative where there is no such way.
     """
-    if min(table.shape) <= 1:
-        return int(table.max()) if table.size else 0
+    if max(table.shape) <= 5:  # quicker than importing SciPy's optimisers
+        rows = (table if len(table) <= table.shape[1] else table.T).tolist()
+        choices = permutations(range(max(table.shape)), len(rows))
+        return int(max(sum(map(getitem, rows, choice)) for choice in choices))
     from scipy.optimize import linear_sum_assignment
 
     return int(table[linear_sum_assignment(table, maximize=True)].sum())
