@@ -7,7 +7,7 @@ and what it leaves of the equations counts as misfit.
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -53,6 +53,11 @@ class Fit(NamedTuple):
     blind: np.ndarray  # the unknowns that some change of theirs leaves the misfits alone
     settled: bool
 
+    @property
+    def is_inert(self) -> bool:
+        """No unknown moves any measured value."""
+        return bool(self.blind.all() and not self.covariance.any())
+
 
 class Search:
     def __init__(
@@ -84,7 +89,7 @@ class Search:
             if np.isfinite(misses[index]):
                 fit = self._descend(scan[index], rough[index])
                 fits.append((self.observations.unexplained(fit.misfits), fit))
-                if fits[-1][0] < POOR_FIT or fit.blind.all():
+                if fits[-1][0] < POOR_FIT or fit.is_inert:
                     break
         return min(fits, key=lambda pair: pair[0])[1]
 
@@ -97,7 +102,7 @@ class Search:
             rows = self._rows(solution, noise)
             residuals = rows(solution)
             sides = neighbours(self.solver, solution, self.unknown, self.assimilated)
-            jacobian = np.column_stack([side.slope(rows) for side in sides])
+            jacobian = np.nan_to_num(np.column_stack([side.slope(rows) for side in sides]))
             sizes = np.repeat(self.observations.spreads, self.observations.counts) / noise
             inverse, blind = _inverse(jacobian, 10 * self.tol * np.sqrt(np.mean(sizes**2)))
             covariance = inverse[:, :observed] @ inverse[:, :observed].T
@@ -122,7 +127,7 @@ class Search:
             unit, solution = moved, trial
         return fit._replace(settled=False)
 
-    def _rows(self, about: Solution, noise: Array) -> Any:
+    def _rows(self, about: Solution, noise: Array) -> Callable[[Solution], Array]:
         """A function from a solution to its weighted misfits, the measurements' first."""
         if self.assimilated is None:
             return lambda solution: self.observations.misfits(solution) / noise
@@ -192,7 +197,7 @@ def _is_left_open(search: Search, fit: Fit, data: Data) -> bool:
     unexplained = observations.unexplained(fit.misfits)
     if unexplained < 100 * search.tol:
         return False
-    if fit.blind.all():
+    if fit.is_inert:
         return True
     if unexplained < POOR_FIT and all(solution.family.conditions.values()):
         return False
