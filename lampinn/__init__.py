@@ -25,6 +25,7 @@ _EXPORTS = {
     "Point": "problem.geometry",
     "Polygon": "problem.geometry",
     "RoutedNetwork": "network",
+    "Shape": "network",
     "Task": "problem.terms",
     "Solution": "solvers.solution",
     "check_clusterer": "testing",

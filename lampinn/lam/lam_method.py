@@ -26,6 +26,7 @@ class LamPinn(Method):
     variant: str = "published"
     losses: Literal["measured", "none", "random"] = "measured"  # in the embedding
     learns_routing: bool = True
+    reserve: float = 0.0  # the share of the budget that training leaves unspent
 
     def ablations(self) -> list["LamPinn"]:
         """The paper's three, each without one of the method's ideas."""
@@ -37,7 +38,8 @@ class LamPinn(Method):
 
     def train(self, context: Context) -> Trained:
         surveyed = self.survey(context)
-        return train_routed(context, _filling_budget(context, surveyed), surveyed, Work())
+        settings = _spending(context.remaining - self.reserve * context.budget, context, surveyed)
+        return train_routed(context, settings, surveyed, Work())
 
     def survey(self, context: Context) -> Trained:
         """The reference, the embedding and the clusters, within their shares of the budget."""
@@ -64,10 +66,10 @@ class LamPinn(Method):
         return network
 
 
-def _filling_budget(context: Context, surveyed: Trained) -> Settings:
-    """The two phases' steps, in their set proportion, that spend the rest of the budget."""
+def _spending(evaluations: float, context: Context, surveyed: Trained) -> Settings:
+    """The two phases' steps, in their set proportion, that spend this much."""
     settings, clusters = context.settings, surveyed.clusters
     turns = settings.epochs * clusters.count * np.bincount(clusters.labels).max()
-    steps = int(context.remaining // turns)
+    steps = max(0, int(evaluations // turns))
     meta_steps = steps * settings.meta_steps // max(1, settings.cluster_steps + settings.meta_steps)
     return replace(settings, cluster_steps=steps - meta_steps, meta_steps=meta_steps)

@@ -8,6 +8,7 @@ def lampinn_methods() -> "list[lp.Method]":
     # Imported here, so that asking for a family does not load torch.
     from lampinn_plugins.methods.dats import Dats
     from lampinn_plugins.methods.hyper_lr import HyperLowRank
+    from lampinn_plugins.methods.lam import Lam
     from lampinn_plugins.methods.mad import Mad
     from lampinn_plugins.methods.maml import FirstOrderMaml, Maml
     from lampinn_plugins.methods.p2inn import P2inn
@@ -16,4 +17,4 @@ def lampinn_methods() -> "list[lp.Method]":
 
     initialisations = [Maml(), FirstOrderMaml(), Reptile(), ConMl()]
     conditioned = [Mad(), Dats(), P2inn(), HyperLowRank()]
-    return [lp.LamPinn(), Scratch(), Transfer(), Nearest(), *initialisations, *conditioned]
+    return [Lam(), Scratch(), Transfer(), Nearest(), *initialisations, *conditioned]

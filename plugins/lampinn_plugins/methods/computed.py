@@ -69,10 +69,9 @@ class Encoder(nn.Module):
 
 @dataclass(frozen=True)
 class Conditioned(lp.Method):
-    """Trains one model, which turns tasks' parameters [T, P] into their layers, on all the tasks."""
+    """Trains one model on all the tasks. It turns their parameters [T, P] into their layers."""
 
     batch: int = 3
-    warm_share: float = 0.15  # of the budget, spent first on the centre task
 
     def learn(
         self, context: lp.Context, model: nn.Module, penalty: Callable[[], Tensor | float] = float

@@ -1,4 +1,4 @@
-"""Hyper-LR-PINN (Cho et al., arXiv 2310.09528): hidden matrices U·diag(s)·V, with s from the task."""
+"""Hyper-LR-PINN (Cho et al., arXiv 2310.09528): hidden matrices U·diag(s)·V with s by task."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,6 @@ from lampinn_plugins.methods.computed import (
     dense_layers,
     trainable,
 )
-from lampinn_plugins.methods.plain import centre_weights
 
 
 class LowRank(nn.Module):
@@ -62,7 +61,7 @@ class HyperLowRank(Conditioned):
     orthogonality: float = 1.6e-3
 
     def train(self, context: lp.Context) -> LowRank:
-        model = LowRank(context, centre_weights(context, self.warm_share))
+        model = LowRank(context, context.initial())
         self.learn(context, model, lambda: self.orthogonality * model.penalty())
         return model
 

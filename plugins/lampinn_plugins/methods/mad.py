@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 import lampinn as lp
 from lampinn_plugins.methods.computed import Computed, Dense, dense_layers, normal, trainable
-from lampinn_plugins.methods.plain import centre_weights
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,10 @@ class Mad(lp.Method):
     code_size: int = 16
     code_penalty: float = 1e-4
     batch: int = 3
-    warm_share: float = 0.15  # of the budget, spent first on the centre task
 
     def train(self, context: lp.Context) -> State:
         size = self.code_size
-        layers = dense_layers(context, centre_weights(context, self.warm_share))
+        layers = dense_layers(context, context.initial())
         decoder = Decoder(layers, normal(context, context.shape.width, size, deviation=0.1))
         codes: list[Tensor] = [normal(context, size, deviation=size**-0.5) for _ in context.tasks]
         networks = [Computed(context, partial(decoder.at, code)) for code in codes]

@@ -18,7 +18,6 @@ from lampinn_plugins.methods.computed import (
     dense_layers,
     trainable,
 )
-from lampinn_plugins.methods.plain import centre_weights
 
 
 class Parameterised(nn.Module):
@@ -47,7 +46,7 @@ class P2inn(Conditioned):
         return [self, replace(self, variant="all-weights")]
 
     def train(self, context: lp.Context) -> Parameterised:
-        model = Parameterised(context, centre_weights(context, self.warm_share))
+        model = Parameterised(context, context.initial())
         self.learn(context, model)
         return model
 

@@ -1,4 +1,4 @@
-"""Reptile (Nichol et al., arXiv 1803.02999), and ConML (Wu et al., arXiv 2410.05975) on top of it."""
+"""Reptile (Nichol et al., arXiv 1803.02999), and ConML (Wu et al., arXiv 2410.05975) upon it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Reptile(lp.Method):
 
     name: str = "reptile"
     batch: int = 1
-    inner_steps: int = 100
+    inner_steps: int = 30
     outer_rate: float = 1.0  # at first; it falls linearly to zero
     warm_share: float = 0.15  # of the budget, spent first on the centre task
 
