@@ -4,7 +4,7 @@
 #   ./lampinn.sh run elasticity --out out/elasticity    any lampinn command
 #   ./lampinn.sh test [PYTEST OPTIONS]                  the tests
 #   ./lampinn.sh bench [PYTEST OPTIONS]                 the benchmarks
-#   ./lampinn.sh lint                                   ruff and mypy
+#   ./lampinn.sh lint                                   ruff, clang-format and mypy
 #
 # It needs Python 3.11 or later (set PYTHON to choose one) and a C++17 compiler (CXX).
 set -euo pipefail
@@ -60,6 +60,8 @@ lint)
     cd "$root"
     ruff check .
     ruff format --check .
+    find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' |
+        xargs clang-format --dry-run -Werror
     mypy
     ;;
 *)
