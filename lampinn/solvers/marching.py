@@ -1,10 +1,13 @@
 """One task over all its time: window after window, halving those that one network cannot fill."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from operator import add
+
+import numpy as np
 
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Spread
@@ -12,15 +15,17 @@ from lampinn.solvers.modules import Module
 from lampinn.solvers.subproblem import Problem, Subproblem, can_march
 from lampinn.solvers.window_solver import Attempt, WindowSolver
 
-_SHORTEST = 1 / 128
+_SHORTEST = 1 / 256
 _CANDIDATES = 32  # of the nearest modules, whose affinity is measured
-_LOST = 0.1
+_LOST = 0.1  # the error of a network that makes a worse start than none
+
+Attempts = tuple[Attempt, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     problem: Problem
-    attempts: tuple[Attempt, ...]
+    attempts: Attempts
 
     @property
     def error(self) -> float:
@@ -39,53 +44,74 @@ def solve(
     budget: Budget,
     escalates: bool = True,
 ) -> Outcome:
-    """Begins with the windows of the first module."""
-    outcome, local = _march(problem, modules, target, budget, escalates), target
+    """Begins with the windows of the first module. If it `escalates`, it adds to them."""
+    outcome, local = _March(problem, target, escalates).whole(modules, budget), target
     # Each window met its target, yet their errors added up, or the equation amplified them.
     while outcome.error > target and not budget.spent:
         worst = max(attempt.error for attempt in outcome.attempts)
         if worst > local:
             break
         local = 0.7 * worst * target / outcome.error
-        again = _march(problem, [outcome.module], local, budget, escalates)
+        again = _March(problem, local, escalates).whole([outcome.module], budget)
         if again.error >= outcome.error:
             break
         outcome = again
     return outcome
 
 
-def _march(
-    problem: Problem, modules: Sequence[Module], target: float, budget: Budget, escalates: bool
-) -> Outcome:
-    family = problem.family
-    pending = [
-        (*span, modules) for span in pairwise((0.0, *(modules[0].ends if modules else [1.0])))
-    ]
-    done: list[Attempt] = []
-    while pending:
-        first, last, modules = pending.pop(0)
-        previous = done[-1] if done else None
-        sub = Subproblem(problem, first, last, previous and previous.window)
-        solver = WindowSolver(
-            sub,
-            target,
-            budget.share(min(1, 2 / (len(pending) + 2))),
-            previous and previous.estimate,
-            _so_far(done) if done else None,
-        )
-        may_split = escalates and can_march(family) and last - first > _SHORTEST
-        attempt = solver.solve(sub.starts(modules[:_CANDIDATES]), may_split, escalates)
-        if attempt.stalled and may_split:
-            middle = (first + last) / 2
-            # A network that lost its way is a worse start than none.
-            kept = (
-                [Module.of(family, problem.task, [attempt.window])] if attempt.error < _LOST else []
-            )
-            pending[:0] = [(first, middle, kept), (middle, last, kept)]
-        else:
-            done.append(attempt)
-    return Outcome(problem, tuple(done))
+@dataclass(frozen=True)
+class _March:
+    """Each method takes the windows that are `done`, and returns them with its own."""
+
+    problem: Problem
+    target: float
+    escalates: bool
+
+    def whole(self, modules: Sequence[Module], budget: Budget) -> Outcome:
+        ends = modules[0].ends if modules else [1.0]
+        return Outcome(self.problem, self._through((), [0.0, *ends], modules, budget))
+
+    def _through(
+        self, done: Attempts, times: Sequence[float], modules: Sequence[Module], budget: Budget
+    ) -> Attempts:
+        for index, (first, last) in enumerate(pairwise(times)):
+            share = budget.share(2 / (len(times) - index))
+            done = self._span(done, first, last, modules, share)
+        return done
+
+    def _span(
+        self,
+        done: Attempts,
+        first: float,
+        last: float,
+        modules: Sequence[Module],
+        budget: Budget,
+        unsplit_error: float = math.inf,
+    ) -> Attempts:
+        problem, previous = self.problem, done[-1] if done else None
+        sub = Subproblem(problem, first, last, previous.window if previous else None)
+        earlier = (previous.estimate, _so_far(done)) if previous else ()
+        may_split = self.escalates and can_march(problem.family) and last - first > _SHORTEST
+
+        def splits(error: float) -> bool:
+            """Halving brings little at a singularity, which looks the same at any scale."""
+            return may_split and (error > _LOST or error < unsplit_error / 3)
+
+        solver = WindowSolver(sub, self.target, budget, *earlier)
+        attempt = solver.solve(sub.starts(modules[:_CANDIDATES]), splits, self.escalates)
+        unsplit = (*done, attempt)
+        if not (attempt.stalled and splits(attempt.error)):
+            return unsplit
+
+        middle, lost = (first + last) / 2, attempt.error > _LOST
+        kept = [] if lost else [Module.of(problem.family, problem.task, [attempt.window])]
+        half = self._span(done, first, middle, kept, budget.share(0.6), attempt.error)
+        # Where the first half needed equal windows, the second is likely to need them too.
+        lengths = {each.estimate.own.duration for each in half[len(done) :]}
+        count = len(half) - len(done) if lost and len(lengths) == 1 else 1
+        split = self._through(half, np.linspace(middle, last, count + 1).tolist(), kept, budget)
+        return min(split, unsplit, key=lambda attempts: float(_so_far(attempts).relative))
 
 
-def _so_far(attempts: Sequence[Attempt]) -> Spread:
+def _so_far(attempts: Attempts) -> Spread:
     return reduce(add, (attempt.estimate.whole for attempt in attempts))

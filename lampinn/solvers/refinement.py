@@ -1,7 +1,6 @@
 """Levenberg-Marquardt on one network's weights, on points that follow the solution."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from lampinn.kernels import Bound
 from lampinn.network import ACTIVATIONS, Groups, Shape
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.marquardt import Marquardt
+from lampinn.solvers.modules import guide_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Networks
 
@@ -55,22 +55,33 @@ def descend(
     return Networks(shape, weights), loss
 
 
-def cold_start(sub: Subproblem, budget: Budget, guests: Sequence[Networks] = ()) -> Networks:
-    """The winner, on other points, of a race between activations, frequencies and `guests`."""
+def cold_start(sub: Subproblem, budget: Budget) -> Networks:
+    """The winner, on other points, of a race between activations and frequencies.
+
+    After an earlier window, the race is between its guide and one network of the same kind.
+    """
     sizes = sub.problem.sizes
     generator = torch.Generator().manual_seed(sizes.seed)
-    runners = [(network, Marquardt()) for network in guests]
-    for activation in ACTIVATIONS if sizes.activation == "auto" else [sizes.activation]:
+
+    def untrained(activation: str, frequency: float) -> Networks:
         depths = (sizes.input_depth, sizes.meta_depth)
         shape = Shape.of(sub.family, sizes.width, *depths, activation=activation)
-        for frequency in _FREQUENCIES[activation]:
-            weights = shape.initial(generator, frequency)
-            weights[shape.layers[-1].span] *= 0.1
-            runners.append((Networks(shape, weights[None]), Marquardt()))
+        weights = shape.initial(generator, frequency)
+        weights[shape.layers[-1].span] *= 0.1
+        return Networks(shape, weights[None])
 
+    if sub.previous:
+        # In this window's scales, that guide is the same motion one window later.
+        guide = guide_of(sub.previous.networks)
+        networks = [guide, untrained(guide.shape.activation, _FREQUENCIES["tanh"][0])]
+    else:
+        activations = ACTIVATIONS if sizes.activation == "auto" else [sizes.activation]
+        networks = [untrained(name, value) for name in activations for value in _FREQUENCIES[name]]
+    runners = [(network, Marquardt()) for network in networks]
+    unknowns = max(network.shape.size for network in networks)
     for steps in _HEATS:
         best: dict[str, tuple[float, Networks, Marquardt]] = {}
-        bound, held_out = (sub.collocation(shape.size, density=0.7).bound for _ in range(2))
+        bound, held_out = (sub.collocation(unknowns, density=0.7).bound for _ in range(2))
         for network, marquardt in runners:
             network, _ = descend(sub, network, bound, marquardt, budget.at_most(steps))
             loss = sub.misfits([network], held_out)[0] * _HANDICAPS[network.shape.activation]

@@ -234,7 +234,9 @@ class Subproblem:
         for term in self._conditions:
             within = self._within(sample_term(self.family, term, task, drawn, rng))
             if len(within):
-                points[term] = _chosen(within, slice(2 * count))
+                points[term] = _chosen(
+                    within, slice(None, None, max(1, round(len(within) / count)))
+                )
         for term in self._continuation:
             points[term] = self._continued(self._first_instant(count, rng), self.previous)
         return points

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from lampinn.solvers.budget import Budget
 from lampinn.solvers.composition import compose, guides_among
 from lampinn.solvers.estimate import Estimate, Spread, estimate
 from lampinn.solvers.marquardt import Marquardt, squared
-from lampinn.solvers.modules import Recipe, guide_of
+from lampinn.solvers.modules import Recipe
 from lampinn.solvers.refinement import cold_start, descend
 from lampinn.solvers.spaces import unknowns_of
 from lampinn.solvers.subproblem import Subproblem
@@ -56,11 +56,13 @@ class WindowSolver:
         self._gain = 1.0  # the error for each unit of residual, as last seen
         self._begin_afresh()
 
-    def solve(self, starts: Sequence[Networks], may_split: bool, may_grow: bool) -> Attempt:
-        """`starts` are single networks. It stalls if a shorter window is due, or nothing helps."""
+    def solve(
+        self, starts: Sequence[Networks], splits: Callable[[float], bool], may_grow: bool
+    ) -> Attempt:
+        """From single networks. It stalls at an error that `splits`, or if nothing helps."""
         sub, recipe = self._sub, self._sub.problem.recipe
         starts = [start for start in starts if start.shape.size <= 2 * MOST_WEIGHTS]
-        guide, *others = guides_among(sub, starts) or [self._cold_start()]
+        guide, *others = guides_among(sub, starts) or [cold_start(sub, self._budget)]
         if recipe and starts and not self._budget.spent:
             self._compose([guide, *others], recipe, last_resort=False)
         # Composing about a guide gains a digit or so, which refinement need not supply.
@@ -76,8 +78,14 @@ class WindowSolver:
             exhausted = not _ROUND_OFF < loss < math.inf
             if (slow or exhausted) and not self._is_done:
                 wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
-                if may_split or exhausted or not may_grow or wider.shape.size > MOST_WEIGHTS:
-                    return replace(self._best or self._judge([guide]), stalled=True)
+                best = self._best or self._judge([guide])
+                if (
+                    splits(best.error)
+                    or exhausted
+                    or not may_grow
+                    or wider.shape.size > MOST_WEIGHTS
+                ):
+                    return replace(best, stalled=True)
                 guide = wider
                 self._begin_afresh()
         return self._best or self._judge([guide])
@@ -95,12 +103,6 @@ class WindowSolver:
     def _enough(self) -> float:
         """The loss at which the target should be met."""
         return (self._target / self._gain) ** 2
-
-    def _cold_start(self) -> Networks:
-        previous = self._sub.previous
-        # In the new window's scales, the previous guide is the same motion one window later.
-        guests = [guide_of(previous.networks)] if previous else []
-        return cold_start(self._sub, self._budget, guests)
 
     def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
         """Over larger and larger pools while that looks likely to do; the error over the target."""
