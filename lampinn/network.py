@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import torch
@@ -40,7 +40,7 @@ class Layers(NamedTuple):
     def tensors(self) -> list[Tensor]:
         """In the order of the flat vector."""
         dense = [layer for network in (*self.inputs, self.meta) for layer in network]
-        routing = [] if self.routing is None else [self.routing]
+        routing = [self.routing] if self.routing is not None and self.routing.numel() else []
         return [tensor for layer in dense for tensor in layer] + routing
 
     def hidden(self, features: Tensor) -> Tensor:
@@ -214,30 +214,41 @@ class Shape:
         return weights
 
 
+def flatten(layers: Layers) -> tuple[Shape, Tensor]:
+    """The shape and the flat vector, through which gradients flow."""
+    return shape_of(layers), torch.cat([tensor.reshape(-1) for tensor in layers.tensors()])
+
+
 def shape_of(layers: Layers) -> Shape:
-    """The shape that these tensors have, or an error that says which one does not fit."""
+    """The shape that these tensors have, or an error that says how they should be."""
     if not layers.inputs or not layers.inputs[0] or not layers.meta:
         raise InputError("A network needs at least one input layer and a linear output layer.")
-    first, head = layers.inputs[0][0][0], layers.meta[-1][0]
-    depths = (len(layers.inputs[0]), len(layers.meta) - 1)
-    clusters = len(layers.inputs) - 1
-    shape = Shape(first.shape[-1], len(head), len(first), *depths, clusters, layers.activation)
+    sizes = tuple(tensor.shape for tensor in layers.tensors())
+    counts = len(layers.inputs), len(layers.inputs[0]), len(layers.meta), layers.meta[-1][0].size(0)
+    return _shape_with(sizes, *counts, layers.activation)
+
+
+@lru_cache(maxsize=256)
+def _shape_with(
+    sizes: tuple[torch.Size, ...],
+    branches: int,
+    input_depth: int,
+    meta_layers: int,
+    outputs: int,
+    activation: str,
+) -> Shape:
+    width, inputs, clusters = sizes[0][0], sizes[0][-1], branches - 1
+    shape = Shape(inputs, outputs, width, input_depth, meta_layers - 1, clusters, activation)
     needed = [
         size for layer in shape.layers for size in ((layer.fan_out, layer.fan_in), (layer.fan_out,))
     ]
-    needed += [(clusters,)] if clusters or layers.routing is not None else []
-    found = [tuple(tensor.shape) for tensor in layers.tensors()]
-    if found != needed:
+    needed += [(clusters,)] if clusters else []
+    if (found := [tuple(size) for size in sizes]) != needed:
         raise InputError(
             "A fused network has hidden layers of one width, input networks of one depth and one "
             f"routing weight for each after the first: its tensors are {found}, not {needed}."
         )
     return shape
-
-
-def flatten(layers: Layers) -> tuple[Shape, Tensor]:
-    """The shape and the flat vector, through which gradients flow."""
-    return shape_of(layers), torch.cat([tensor.reshape(-1) for tensor in layers.tensors()])
 
 
 def widen(shape: Shape, weights: Tensor, clusters: int) -> tuple[Shape, Tensor]:

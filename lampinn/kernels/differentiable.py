@@ -1,6 +1,7 @@
 """The loss of torch modules, as a node of torch's autograd graph."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -9,10 +10,12 @@ from torch import Tensor, nn
 from lampinn.errors import InputError
 from lampinn.kernels import oracle
 from lampinn.kernels.binding import Bound
-from lampinn.network import Layers, Shape, input_features, shape_of
+from lampinn.network import Groups, Layers, Shape, input_features, shape_of
 
 if TYPE_CHECKING:
     from lampinn.kernels.kernel import Kernel
+
+aten = torch.ops.aten
 
 
 def module_losses(
@@ -20,11 +23,11 @@ def module_losses(
 ) -> Tensor:
     layered = [layers for layers in map(layers_of, networks) if layers is not None]
     if kernel.backend != "torch" and len(layered) == len(networks):
-        shape, *others = {shape_of(layers) for layers in layered}
+        shape, *others = set(map(shape_of, layered))
         if not others:
-            tensors = [t for layers in layered for t in layers.tensors() if t.numel()]
-            wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in tensors]
-            losses: Tensor = _FusedLoss.apply(kernel, shape, bounds, wanted, *tensors)
+            tensors = [layers.tensors() for layers in layered]
+            problem = kernel, shape, bounds, _trained_groups(shape, tensors)
+            losses: Tensor = _FusedLoss.apply(problem, *chain(*tensors))
             return losses
         pairs = zip(networks, bounds, strict=True)
         return torch.cat([module_losses(kernel, [network], [bound]) for network, bound in pairs])
@@ -41,44 +44,41 @@ def layers_of(network: nn.Module) -> Layers | None:
     return layers if isinstance(layers, Layers) else None
 
 
+def _trained_groups(shape: Shape, networks: Sequence[Sequence[Tensor]]) -> Groups:
+    trained = [False] * len(shape.group_sizes)
+    for tensors in networks if torch.is_grad_enabled() else ():
+        for index, tensor in enumerate(tensors):
+            trained[index // 2] |= tensor.requires_grad  # a weight and its bias are one group
+    return tuple(trained)
+
+
 class _FusedLoss(torch.autograd.Function):
-    """The kernel gives the gradient with the loss, so the backward pass only scales it."""
+    """The kernel gives the gradient with the loss, so the backward pass only scales it.
+
+    It takes the layers' own tensors, as a graph that joined them would cost a small network as
+    much as its kernel.
+    """
 
     @staticmethod
     def forward(
-        ctx: Any,
-        kernel: "Kernel",
-        shape: Shape,
-        bounds: Sequence[Bound],
-        wanted: list[bool],
-        *tensors: Tensor,
+        ctx: Any, problem: tuple["Kernel", Shape, Sequence[Bound], Groups], *tensors: Tensor
     ) -> Tensor:
-        weights = _joined(tensors, len(bounds))
-        # A layer's weight and bias are one group, and the routing weights the last.
-        each = len(tensors) // len(bounds)
-        in_any_task = [any(wanted[k::each]) for k in range(each)]
-        groups = tuple(any(in_any_task[k : k + 2]) for k in range(0, 2 * len(shape.layers) + 1, 2))
+        kernel, shape, bounds, groups = ctx.problem = problem
+        weights = aten.flatten_dense_tensors.default(tensors).view(len(bounds), -1)
         losses, gradient = kernel.gradient(shape, weights, bounds, groups)
-        ctx.gradient, ctx.shapes = gradient.to(weights), [tensor.shape for tensor in tensors]
-        ctx.problem = kernel, shape, bounds
-        ctx.save_for_backward(*tensors)
+        ctx.tensors, ctx.gradient = tensors, gradient.to(weights)
         return losses.sum(-1).to(weights)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        gradient = ctx.gradient
+        tensors, gradient = ctx.tensors, ctx.gradient
         if torch.is_grad_enabled():  # create_graph=True: only autograd can differentiate again
-            kernel, shape, bounds = ctx.problem
-            rows = zip(_joined(ctx.saved_tensors, len(bounds)), bounds, strict=True)
+            kernel, shape, bounds, _ = ctx.problem
+            weights = aten.flatten_dense_tensors.default(tensors).view(len(bounds), -1)
+            rows = zip(weights, bounds, strict=True)
             gradient = torch.stack([_autograd_gradient(kernel, shape, *row) for row in rows])
         flat = (gradient * upstream[:, None]).view(-1)
-        parts = flat.split([shape.numel() for shape in ctx.shapes])
-        gradients = (part.view(shape) for part, shape in zip(parts, ctx.shapes, strict=True))
-        return None, None, None, None, *gradients
-
-
-def _joined(tensors: Sequence[Tensor], tasks: int) -> Tensor:
-    return torch.cat([tensor.reshape(-1) for tensor in tensors]).view(tasks, -1)
+        return None, *aten.unflatten_dense_tensors.default(flat, tensors)
 
 
 def _autograd_gradient(kernel: "Kernel", shape: Shape, weights: Tensor, bound: Bound) -> Tensor:

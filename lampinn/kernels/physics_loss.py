@@ -12,7 +12,7 @@ from lampinn.errors import InputError
 from lampinn.kernels.backends import Dispatcher
 from lampinn.kernels.binding import Bound
 from lampinn.kernels.kernel import Kernel
-from lampinn.network import LayeredNetwork, Shape
+from lampinn.network import LayeredNetwork, periodic_axes
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.sampling import sample
@@ -56,7 +56,7 @@ class PhysicsLoss:
         scales = None
         if isinstance(network, LayeredNetwork):
             scales = network.scales
-            if Shape.of(network.family, 1, 1, 0) != Shape.of(self.family, 1, 1, 0):
+            if _signature(network.family) != _signature(self.family):
                 raise InputError(
                     f"The network was made for the coordinates and fields of "
                     f"{network.family.name!r}, not {self.family.name!r}."
@@ -88,3 +88,7 @@ class PhysicsLoss:
             scales = sized(scales, family, task, measured)
         kernel = Kernel(family, tuple(points), dtype, self._asked, device)
         return kernel, kernel.bind(task, points, scales, self._weights)
+
+
+def _signature(family: Family) -> tuple[tuple[bool, ...], int]:
+    return periodic_axes(family), len(family.fields)
