@@ -23,9 +23,11 @@ class Budget:
     def at_most(self, steps: int) -> "Budget":
         return Budget(min(steps, self.steps), self.work, self)
 
-    def spend(self, columns: int, rows: int, loss: float) -> None:
-        self.steps -= 1
+    def spend(self, columns: int, rows: int, loss: float | None = None) -> None:
+        """For normal equations of this size; a step, if it has a loss."""
         self.work -= (rows + columns) * columns * (columns + 400)
-        self.losses.append(loss)
+        if loss is not None:
+            self.steps -= 1
+            self.losses.append(loss)
         if self.parent:
             self.parent.spend(columns, rows, loss)

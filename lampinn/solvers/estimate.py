@@ -97,7 +97,6 @@ class Linearisation:
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self.equations.damp(_DAMPING)
         self._floating = self.volumes.new_tensor(sub.floating)[:, None]
-        # Noise in measurements is a residual that no solution removes.
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))
 
@@ -107,11 +106,22 @@ class Linearisation:
         values = self.features.values(coefficients)
         values = values - self._floating * (values @ self.volumes)[..., None]
         removed = (coefficients @ self.equations.jacobian).norm(dim=-1)
-        whole = residuals[:, self._physics].norm(dim=-1)
+        whole = residuals.norm(dim=-1)
+        if self._physics.stop < self.bound.rows:
+            whole = torch.hypot(removed, self._beyond_measurements(residuals))
         shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
         sizes = (values**2 @ self.volumes).sqrt()
         errors = torch.maximum(sizes * shortfall[:, None], _LEAST_GAIN * whole[:, None])
         return Correction(coefficients, sizes, errors, shortfall)
+
+    def _beyond_measurements(self, residuals: Tensor) -> Tensor:
+        """The residual that would remain without them. No solution removes noise or its pull."""
+        residuals = residuals.clone()
+        residuals[:, self._physics.stop :] = 0
+        for _ in range(3):
+            residuals += self.equations.step(residuals) @ self.equations.jacobian
+            residuals[:, self._physics.stop :] = 0
+        return residuals.norm(dim=-1)
 
     def corrected(self, coefficients: Tensor) -> Window:
         return self._sub.window(self.features.solution(self.features.heads + coefficients))
@@ -134,6 +144,7 @@ class Estimate:
     corrected: Window
     residuals: dict[str, float]  # by term, the RMS on the fresh points over the term's scale
     loss: float
+    size: tuple[int, int]  # the columns and rows of its normal equations
     shortfall: float
 
 
@@ -159,5 +170,6 @@ def estimate(
         linearised.corrected(coefficients[-1]),
         {t.name: math.sqrt(squares[spans[t]].sum() / sub.weights.get(t.kind, 1)) for t in spans},
         float(squares.sum()),
+        (coefficients.shape[1], len(squares)),
         float(shortfall[0]),
     )

@@ -23,6 +23,7 @@ _ROUND = 6  # steps between fresh points
 _PATIENCE = 3  # rounds over which progress is judged
 _HORIZON = 20  # rounds within which that progress must promise the aim
 _GROWTH = 1.4
+_PAYS = 0.6  # the share to which a wider network must cut the error, if another is to follow
 _MOST_DENSITY = 3
 _ROUND_OFF = 1e-17  # the loss below which normal equations gain nothing
 _WARM_DAMPING = 1e-6
@@ -67,6 +68,7 @@ class WindowSolver:
             self._compose([guide, *others], recipe, last_resort=False)
         # Composing about a guide gains a digit or so, which refinement need not supply.
         aim = self._enough * (100 if recipe else 1)
+        narrower_error = math.inf
         while not self._is_done:
             guide, loss = self._refine(guide, aim)
             slow = loss > aim
@@ -81,12 +83,13 @@ class WindowSolver:
                 best = self._best or self._judge([guide])
                 if (
                     splits(best.error)
+                    or best.error > _PAYS * narrower_error
                     or exhausted
                     or not may_grow
                     or wider.shape.size > MOST_WEIGHTS
                 ):
                     return replace(best, stalled=True)
-                guide = wider
+                guide, narrower_error = wider, best.error
                 self._begin_afresh()
         return self._best or self._judge([guide])
 
@@ -106,14 +109,21 @@ class WindowSolver:
 
     def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
         """Over larger and larger pools while that looks likely to do; the error over the target."""
+        smaller_loss = math.inf
         while True:
             arguments = (guides, recipe, self._density, self._budget, self._enough)
             composed, loss = compose(self._sub, *arguments)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
             excess = math.sqrt(loss / self._enough)
-            if excess < 3 or last_resort or self._budget.spent:
+            # The noise in measurements keeps the loss up, however good the solution.
+            if excess < 3 or last_resort or self._budget.spent or self._sub.problem.data:
                 excess = self._judge(composed, loss).error / self._target
-            promising = excess < (10 if last_resort or recipe.waves > recipe.variations else 3)
+            # A larger pool cuts the error about as much as the last doubling did.
+            hope = min(
+                math.sqrt(smaller_loss / max(loss, 1e-300)),
+                100 if recipe.waves > recipe.variations else 4,
+            )
+            promising, smaller_loss = excess < hope, loss
             if self._is_done or not promising or 2 * unknowns_of(composed) > MOST_WEIGHTS:
                 return excess
             recipe = recipe.doubled()
@@ -177,6 +187,7 @@ class WindowSolver:
     def _judge(self, solution: Sequence[Networks], loss: float = 0) -> Attempt:
         sub = self._sub
         found = estimate(sub, solution, self._density, self._earlier)
+        self._budget.spend(*found.size)
         own = found.own
         if self._so_far:
             own = replace(self._so_far + own, error=own.error)
@@ -186,7 +197,8 @@ class WindowSolver:
         log.debug("estimated error %.1e at a loss of %.1e", attempt.error, found.loss)
         if 0 < loss < math.inf and 0 < attempt.error < math.inf:
             self._gain = 1.2 * attempt.error / math.sqrt(max(loss, found.loss / 4))
-            self._add_points()
+            if found.loss > 2 * loss:
+                self._add_points()
         if self._best is None or attempt.error <= self._best.error:
             self._best = attempt
         return attempt
