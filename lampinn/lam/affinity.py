@@ -29,9 +29,10 @@ def embed(family: Family, tasks: Sequence[Task], losses: Array) -> Array:
 
 def standardised(columns: Array) -> Array:
     """Each column less its mean, over its population deviation; a constant one becomes zero."""
-    varies = np.ptp(columns, axis=0) > 0
-    deviation = np.where(varies, columns.std(axis=0), np.inf)
-    return (columns - columns.mean(axis=0)) / deviation
+    spans = np.ptp(columns, axis=0)
+    # Brought to unit span first, since the squares of tiny differences underflow.
+    columns = (columns - columns.min(axis=0)) / np.where(spans > 0, spans, 1)
+    return (columns - columns.mean(axis=0)) / np.where(spans > 0, columns.std(axis=0), 1)
 
 
 def _compressed_parameter(values: Array, places: Array) -> Array:
@@ -54,4 +55,5 @@ def _compressed_losses(losses: Array) -> Array:
     finite = np.isfinite(losses)
     losses = np.where(finite, losses, losses.max(axis=0, where=finite, initial=0))
     last = losses[:, 1]
-    return np.log1p(losses / last.min(where=last > 0, initial=last.max() or 1))
+    unit = last.min(where=last > 0, initial=last.max() or 1)
+    return np.log(losses + unit) - np.log(unit)  # The quotient itself can overflow.

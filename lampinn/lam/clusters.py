@@ -16,7 +16,7 @@ Labels = NDArray[np.int64]
 CANDIDATES = range(2, 7)
 SEEDS = 20
 # Each cluster costs an input network, so a smaller K wins with this share of the best score.
-NEAR_BEST = 0.9
+NEAR_BEST = 0.95
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,9 @@ class Settings:
 
     interior: int = _number(1024, 1, MAX_POINTS, "Points in the interior.")
     boundary: int = _number(64, 1, MAX_POINTS, "Points on each boundary.")
-    condition_weight: float = _number(0.0, 0, 1e9, "The conditions' weight; 0 leaves it to the solver.")
+    condition_weight: float = _number(
+        0.0, 0, 1e9, "The conditions' weight; 0 leaves it to the solver."
+    )
 
     reference_steps: int = _steps(1500, "Adam steps on the centre task.")
     affinity_steps: int = _steps(30, "Adam steps on each design task, to measure its affinity.")
@@ -61,10 +63,9 @@ class Settings:
     transfer_steps: int = _steps(500, "Adam steps on a new task.")
     reference_rate: float = _rate(2e-2, "Adam's rate for the reference and the affinities.")
     rate: float = _rate(1e-2, "Adam's rate in training on the design.")
-    shared_rate: float = _number(0.1, 0, 1, "The meta network's share of it on a cluster's task.")
     meta_rate: float = _rate(3e-4, "Adam's rate while the meta network trains alone.")
     transfer_rate: float = _rate(1e-2, "Adam's rate on a new task.")
-    routing_rate: float = _rate(0.05, "Adam's rate for the routing weights.")
+    routing_rate: float = _rate(0.1, "Adam's rate for the routing weights.")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -74,7 +75,7 @@ class Settings:
 # How each preset differs from the values above.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "paper": {"width": 32, "condition_weight": 0.1, "transfer_steps": 1000},
+    "paper": {"width": 32, "reference_steps": 3000, "cluster_steps": 300, "transfer_steps": 1000},
 }
 
 

@@ -43,9 +43,7 @@ def train_round(
             weights = rows[0]
         return history.sum(axis=0)
 
-    everyone, shared = list(range(len(tasks))), settings.shared_rate * settings.rate
-    first = [
-        phase([j], {j + 1: settings.rate, None: shared}, settings.cluster_steps) for j in everyone
-    ]
+    everyone, rate = list(range(len(tasks))), settings.rate
+    first = [phase([j], {j + 1: rate, None: rate}, settings.cluster_steps) for j in everyone]
     second = phase(everyone, {None: settings.meta_rate}, settings.meta_steps)
     return weights, np.concatenate(first), second

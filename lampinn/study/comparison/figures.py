@@ -111,14 +111,8 @@ def fields_figure(family: Family, solutions: Mapping[str, Solution]) -> tuple[Fi
         for label, solution in solutions.items():
             shown[f"{name}, {label}"] = found = solution.evaluate(points, name)[name]
             if known:
+                shown[f"reference, beside {label}"] = known[name]
                 shown[f"error, {label}"] = found - known[name]
-        if known:  # The reference, then the methods' fields; below, their errors.
-            titles = list(shown)
-            shown = (
-                {f"{name}, reference": known[name]}
-                | {t: shown[t] for t in titles[::2]}
-                | {title: shown[title] for title in titles[1::2]}
-            )
         columns.update(points | shown)
         return shown
 

@@ -29,7 +29,7 @@ class Plan:
     validation_tasks: int = 4
     outlying_tasks: int = 3  # at each reach
     training_factors: tuple[float, ...] = (0.3, 1, 3)  # on the settings' rates, to search
-    transfer_factors: tuple[float, ...] = (0.1, 0.3, 1, 3, 10)
+    transfer_factors: tuple[float, ...] = (0.3, 1, 3, 10)
 
 
 def quick(plan: Plan, settings: Settings) -> tuple[Plan, Settings]:

@@ -129,7 +129,7 @@ class _Learner:
         self._state: Any = method.train(context)
         self.cost = {
             "training_evaluations": round(context.spent),
-            "training_seconds": time.perf_counter() - started,
+            "training_seconds": round(time.perf_counter() - started, 3),
         }
         overspent = self.cost["training_evaluations"] > context.budget
         self._message = f"Training went over its budget of {context.budget}." if overspent else ""

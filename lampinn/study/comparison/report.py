@@ -68,13 +68,13 @@ def _results(tables: Tables, measure: str) -> list[Block]:
     summary = sorted(tables["summary"], key=lambda row: row.get("mean", np.inf))
     costs = {
         "weights": "weights",
-        "training evaluations": "training_evaluations",
+        "training gradients": "training_evaluations",
         "training seconds": "training_seconds",
         "steps a task": "steps",
         "seconds a task": "seconds",
     }
     caption = (
-        "SD is between tasks, and the interval is Student's between seeds. The newton rows are "
+        "SD is between tasks, and the interval between seeds. The newton rows are "
         "lampinn's default solver, trained and cold, given the first method's seconds a task. "
         f"The {CONVENTIONAL} PINN has {CONVENTIONAL_FACTOR} times the steps. (summary.csv)"
     )
@@ -206,11 +206,16 @@ def _means_table(rows: Sequence[Row], columns: Mapping[str, str], caption: str) 
         if "mean" not in row:
             return ["failed" if row["status"] == "failed" else "not measured", ""]
         spread = "" if row["sd"] is None else f" ± {row['sd']:.1e}"
-        return [f"{row['mean']:.2e}{spread}", _interval(row, ".1e")]
+        return [_unbroken(f"{row['mean']:.2e}{spread}"), _unbroken(_interval(row, ".1e"))]
 
     header = ["method", f"{figures.MEASURES[rows[0]['measure']]} ± SD", "95% interval", *columns]
     cells = [[label_of(row), *mean_cells(row), *map(row.get, columns.values())] for row in rows]
     return Table(header, cells, caption)
+
+
+def _unbroken(numbers: str) -> str:
+    """A browser would end a line at an exponent's hyphen or at a space."""
+    return numbers.replace("-", "\N{MINUS SIGN}").replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _interval(row: Row, style: str) -> str:

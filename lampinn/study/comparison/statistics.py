@@ -72,11 +72,13 @@ def _summary(rows: list[Row], measure: str) -> Row:
     if not _is_whole(rows, measure):
         return summary
     by_task, by_seed = _means(rows, measure, "task"), _means(rows, measure, "seed")
-    mean, margin = float(by_seed.mean()), _margin(by_seed)
+    mean = float(by_seed.mean())
+    # Student's interval, carried to the logarithm by the delta method, stays above zero.
+    factor = math.exp(_margin(by_seed) / mean) if mean else math.nan
     return (
         summary
         | {"mean": mean, "sd": float(by_task.std(ddof=1)) if len(by_task) > 1 else None}
-        | _interval(np.maximum(0, mean - margin), mean + margin)
+        | _interval(mean / factor, mean * factor)
         | {"geometric_mean": geometric_mean([row[measure] for row in rows])}
     )
 

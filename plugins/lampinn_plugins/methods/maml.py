@@ -17,8 +17,8 @@ DIFFERENCE_STEP = 1e-5  # near the cube root of float64's precision
 class Maml(lp.Method):
     name: str = "maml"
     second_order: bool = True
-    batch: int = 2
-    inner_steps: int = 1
+    batch: int = 1
+    inner_steps: int = 5
     inner_rate: float = 1e-2
     warm_share: float = 0.15  # of the budget, spent first on the centre task
 

@@ -1,0 +1,226 @@
+import csv
+import math
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import sympy as sp
+import torch
+from scipy import stats
+from torch import nn
+from typer.testing import CliRunner
+
+import lampinn as lp
+from lampinn import registry
+from lampinn.cli.main import app
+from lampinn.lam.checkpoints import Checkpoints
+from lampinn.lam.work import Work
+from lampinn.study.comparison.plan import WRITES, Plan
+from lampinn.study.comparison.report import compare_methods
+from lampinn.study.comparison.statistics import ratios, summarised
+
+SEARCH = {"validation_tasks": 1, "training_factors": (1,), "transfer_factors": (0.001, 1)}
+
+
+class FirstTask(lp.Method):
+    name = "first-task"
+
+    def train(self, context):
+        network = self.network(context)
+        context.fit(network, context.tasks[0], steps=context.budget)
+        return network
+
+    def network(self, context):
+        return context.network()
+
+    def start(self, context, state, task):
+        return deepcopy(state)
+
+
+class Sequential(FirstTask):
+    name = "<b>sequential$"
+
+    def network(self, context):
+        return nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
+
+
+class Raising(FirstTask):
+    name = "raising"
+
+    def train(self, context):
+        raise KeyError("no such thing")
+
+
+class Diverging(FirstTask):
+    name = "diverging"
+
+    def start(self, context, state, task):
+        return context.network(context.initial() * torch.nan)
+
+
+class Sharing(FirstTask):
+    name = "sharing"
+
+    def start(self, context, state, task):
+        return state
+
+
+class Overspending(FirstTask):
+    name = "overspending"
+
+    def train(self, context):
+        super().train(context)
+        return super().train(context)
+
+
+OWN = {m.name: m() for m in (FirstTask, Sequential, Raising, Diverging, Sharing, Overspending)}
+
+
+def read(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def compare(tiny):
+    """Runs a very small study, with this file's methods beside the installed ones."""
+    settings, installed = tiny(budget=120, transfer_steps=20), registry.method
+
+    def run(family, folder, methods, work=None, own=OWN, **options):
+        small = {"seeds": 1, "default_solver": False, "outlying_tasks": 1}
+        plan = Plan(methods, **(small | SEARCH | options))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(registry, "method", lambda name: own.get(name) or installed(name))
+            patch.setattr("lampinn.lam.clusters.SEEDS", 2)
+            compare_methods(family, settings, plan, folder, work or Work())
+        return folder
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def study(compare, waves, tmp_path_factory):
+    with pytest.warns(UserWarning, match="raising|diverging|sharing|overspending"):
+        methods = ("lam", "maml", *OWN)
+        return compare(
+            waves, tmp_path_factory.mktemp("study"), methods, seeds=2, default_solver=True
+        )
+
+
+def test_a_study_writes_every_file_that_the_command_guards(study):
+    assert {path.name for path in study.iterdir()} == set(WRITES)
+
+
+def test_results_have_one_row_for_each_entrant_seed_and_task_at_equal_budgets(study):
+    rows = read(study / "results.csv")
+    keys = [
+        tuple(row[name] for name in ("method", "variant", "solver", "seed", "task")) for row in rows
+    ]
+    entrants = {key[:3] for key in keys}
+    assert len(keys) == len(set(keys)) == len(entrants) * 2 * 2
+    assert {("lam", "default", "newton"), ("scratch", "cold", "newton")} < entrants
+    assert ("first-task", "published", "adam") in entrants
+    ran = [row for row in rows if row["solver"] == "adam" and row["status"] == "budget"]
+    assert {(row["steps"], float(row["evaluations"])) for row in ran} == {("20", 20)}
+    assert {row["steps"] for row in read(study / "conventional.csv")} == {"200"}
+
+
+def test_the_summary_is_the_mean_of_the_results(study):
+    def own(rows):
+        return [row for row in rows if row["method"] == Sequential.name]
+
+    errors = [float(row["mse"]) for row in own(read(study / "results.csv"))]
+    (summary,) = own(read(study / "summary.csv"))
+    assert len(set(errors)) == 4
+    assert float(summary["mean"]) == pytest.approx(np.mean(errors))
+
+
+def test_faulty_methods_are_shown_with_their_cause_and_the_rest_finish(study):
+    rows = {row["method"]: row for row in read(study / "summary.csv")}
+    causes = {"raising": "KeyError", "diverging": "not finite", "sharing": "must return a copy"}
+    for name, cause in causes.items():
+        assert (rows[name]["status"], rows[name]["mean"]) == ("failed", "")
+        assert cause in rows[name]["message"]
+    assert "over its budget" in rows["overspending"]["message"]
+    assert rows["first-task"]["status"] == "done"
+
+
+def test_each_method_gets_the_rates_with_its_lowest_validation_loss(study):
+    tried = [row for row in read(study / "rates.csv") if row["method"] == "first-task"]
+    best = min(tried, key=lambda row: float(row["loss"]))
+    used = {r["transfer_rate"] for r in read(study / "results.csv") if r["method"] == "first-task"}
+    assert len(tried) == 2
+    assert used == {best["transfer_rate"]}
+
+
+def test_a_frozen_layer_stays_while_the_others_move(study):
+    run = [row for row in read(study / "layers.csv") if row["frozen"] == "W2"]
+    moved = [run[0][layer] != run[-1][layer] for layer in ("W1", "W2", "W3", "W4")]
+    assert moved == [True, False, True, True]
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(study):
+    page = (study / "report.html").read_text(encoding="utf-8")
+    assert page.count('src="data:image/png') == page.count("src=") >= 7
+    assert "&lt;b&gt;sequential" in page
+    assert "<b>" not in page
+
+
+def test_a_study_goes_on_after_an_interruption(compare, waves, tmp_path):
+    seeds = []
+
+    class Interrupted(FirstTask):
+        def train(self, context):
+            seeds.append(context.settings.seed)
+            if len(seeds) == 3:
+                raise KeyboardInterrupt
+            return super().train(context)
+
+    work, own = Work(checkpoints=Checkpoints(tmp_path / "pieces")), {"first-task": Interrupted()}
+    with pytest.raises(KeyboardInterrupt):
+        compare(waves, tmp_path, ("first-task",), work, own, seeds=2)
+    compare(waves, tmp_path, ("first-task",), work, own, seeds=2)
+    assert seeds == [0, 0, 1, 1], "the search and the first seed ran once"
+    assert len(read(tmp_path / "results.csv")) == 4
+
+
+def test_a_family_with_no_parameters_and_no_reference_is_measured_by_its_loss(compare, tmp_path):
+    x = lp.coordinates("x")
+    u = lp.fields("u", x)
+    conditions, box = {"x_min": sp.Eq(u, 1), "x_max": []}, lp.Box({x: (0, 1)})
+    family = lp.Family("decay", domain=box, equations=[u.diff(x) + u], conditions=conditions)
+    rows = read(compare(family, tmp_path, tuple(registry.methods())) / "summary.csv")
+    assert {(row["status"], row["measure"]) for row in rows} == {("done", "loss")}
+
+
+def test_intervals_are_students():
+    errors = np.random.default_rng(0).uniform(1, 2, (2, 5, 3))
+    rows = [
+        {"method": "ab"[m], "variant": "published", "solver": "adam", "steps": 1}
+        | {"status": "budget", "seed": seed, "task": task, "mse": error}
+        for (m, seed, task), error in np.ndenumerate(errors)
+    ]
+    first, by_seed = summarised(rows, "mse")[0], errors.mean(axis=2)
+    interval = stats.ttest_1samp(by_seed[0], 0).confidence_interval()
+    assert (first["low_95"], first["high_95"]) == pytest.approx(interval, rel=0.03)
+    assert first["sd"] == pytest.approx(errors[0].mean(axis=0).std(ddof=1))
+    (ratio,) = ratios(rows[:15], rows, "mse")
+    interval = stats.ttest_rel(*np.log(by_seed[::-1])).confidence_interval()
+    assert (math.log(ratio["low_95"]), math.log(ratio["high_95"])) == pytest.approx(interval)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--methods", "lam,mamal"], "there is no method 'mamal'"),
+        (["--methods", " ,"], "at least one name"),
+        (["--seeds", "0"], "seeds must be a whole number"),
+        (["--transfer-steps", "0"], "transfer_steps must be"),
+        (["--clusterer", "ward"], "there is no clusterer 'ward'"),
+    ],
+)
+def test_the_command_refuses_bad_options_before_it_writes(rod_file, tmp_path, options, message):
+    out = tmp_path / "out"
+    result = CliRunner().invoke(app, ["compare", str(rod_file), "--out", str(out), *options])
+    assert (result.exit_code, out.exists()) == (2, False)
+    assert message in result.output
