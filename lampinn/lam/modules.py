@@ -35,6 +35,7 @@ from lampinn.solvers.windows import Networks, Window
 REFERENCE_WORK = 5e12
 DESIGN_WORK = 8e12  # for all the design tasks together
 _TARGET = MARGIN * TOLERANCE
+_MODULE_TARGET = 2 * TOLERANCE  # composing about a module gains the rest
 _TRIALS = 4  # random tasks for each parameter, in a round of enrichment
 _ROUNDS = 2
 
@@ -106,8 +107,8 @@ def _sizes(family: Family, settings: Settings) -> Sizes:
 
 def _solved(problem: Problem, starts: Sequence[Module], budget: Budget) -> marching.Outcome:
     """First one network as far as it readily goes, then whatever the tolerance needs."""
-    outcome = marching.solve(problem, starts, 3 * TOLERANCE, budget.share(0.5), escalates=False)
-    if outcome.error <= 3 * TOLERANCE:
+    outcome = marching.solve(problem, starts, _MODULE_TARGET, budget.share(0.5), escalates=False)
+    if outcome.error <= _MODULE_TARGET:
         return outcome
     return marching.solve(replace(problem, recipe=Recipe()), [outcome.module], _TARGET, budget)
 

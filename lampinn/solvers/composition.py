@@ -46,7 +46,7 @@ def pooled(sub: Subproblem, guides: Sequence[Networks], recipe: Recipe) -> list[
     """Networks that add up to the first guide: itself, then silent ones."""
     guide, *others = guides
     # A wider guide has more ways to vary, and each further field multiplies the unknowns.
-    recipe *= max(1, guide.shape.width / 16) / len(sub.family.fields) ** 0.5
+    recipe *= sub.richness * max(1, guide.shape.width / 16) / len(sub.family.fields) ** 0.5
     varied = variations([guide, guide, *others], recipe.variations, sub.rng)
     trained = stacked([guide, *map(silenced, others), *varied])
     return [*trained, *waves(sub.family, recipe.waves, sub.rng)]

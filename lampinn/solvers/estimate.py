@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from lampinn.problem.terms import Array
+from lampinn.solvers.floating import floating
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import guide_of
 from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
@@ -68,7 +69,6 @@ class Correction(NamedTuple):
     coefficients: Tensor  # [T, unknowns]
     sizes: Tensor  # [T, F]: the RMS of the scaled corrections
     errors: Tensor  # [T, F]: with the error of the residual that remains
-    shortfall: Tensor  # [T]: the whole residual over the part that is removed
 
 
 class Linearisation:
@@ -84,7 +84,7 @@ class Linearisation:
         self._sub, guide = sub, guide_of(solution)
         fields, own_waves = len(sub.family.fields), count_waves(solution)
         trained = unknowns_of(solution) // fields - own_waves
-        least = _LEAST_SHARE * guide.shape.size / fields**0.75 - trained - own_waves
+        least = _LEAST_SHARE * sub.richness * guide.shape.size / fields**0.75 - trained - own_waves
         pool = [
             *solution,
             *variations([guide], round(max(_FURTHER * trained, least, 64)), sub.rng),
@@ -96,7 +96,7 @@ class Linearisation:
         self.jets = self.features.jets(self.features.heads)
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self.equations.damp(_DAMPING)
-        self._floating = self.volumes.new_tensor(sub.floating)[:, None]
+        self._floating = self.volumes.new_tensor(floating(sub.problem))[:, None]
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))
 
@@ -112,7 +112,7 @@ class Linearisation:
         shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
         sizes = (values**2 @ self.volumes).sqrt()
         errors = torch.maximum(sizes * shortfall[:, None], _LEAST_GAIN * whole[:, None])
-        return Correction(coefficients, sizes, errors, shortfall)
+        return Correction(coefficients, sizes, errors)
 
     def _beyond_measurements(self, residuals: Tensor) -> Tensor:
         """The residual that would remain without them. No solution removes noise or its pull."""
@@ -145,7 +145,6 @@ class Estimate:
     residuals: dict[str, float]  # by term, the RMS on the fresh points over the term's scale
     loss: float
     size: tuple[int, int]  # the columns and rows of its normal equations
-    shortfall: float
 
 
 def estimate(
@@ -160,7 +159,7 @@ def estimate(
     if earlier:
         bounds.append(linearised.collocation.rebound(sub.task, earlier.corrected))
     residuals = torch.stack([residuals_of(bound, linearised.jets) for bound in bounds])
-    coefficients, sizes, (own, *_), shortfall = linearised.correct(residuals)
+    coefficients, sizes, (own, *_) = linearised.correct(residuals)
     whole = (sizes[-1] ** 2 + own**2 - sizes[0] ** 2).sqrt()
     fields = linearised.jets[sub.family.terms[0]][:, 0]
     squares, spans = residuals[0].square().cpu(), bounds[0].spans
@@ -171,5 +170,4 @@ def estimate(
         {t.name: math.sqrt(squares[spans[t]].sum() / sub.weights.get(t.kind, 1)) for t in spans},
         float(squares.sum()),
         (coefficients.shape[1], len(squares)),
-        float(shortfall[0]),
     )

@@ -23,6 +23,7 @@ from lampinn.problem.terms import Task
 from lampinn.solvers import marching, threads
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Estimate, Linearisation, estimate
+from lampinn.solvers.floating import centred
 from lampinn.solvers.modules import Module, Modules, nearest_first
 from lampinn.solvers.solution import Solution
 from lampinn.solvers.spaces import residuals_of
@@ -140,7 +141,7 @@ class NewtonSolver:
         return Solution(
             family,
             task,
-            tuple(attempt.window for attempt in outcome.attempts),
+            centred(problem, [attempt.window for attempt in outcome.attempts]),
             status,
             outcome.error,
             len(budget.losses),

@@ -14,7 +14,7 @@ from lampinn.kernels import Bound, Kernel, derivatives
 from lampinn.problem.family import Family
 from lampinn.problem.sampling import sample, sample_term
 from lampinn.problem.scaling import corrected, sized, task_scales
-from lampinn.problem.structure import forms_of, order_table
+from lampinn.problem.structure import order_table
 from lampinn.problem.terms import Array, Points, Scales, Task, Term
 from lampinn.solvers.cells import adapted_cells, even_cells
 from lampinn.solvers.modules import Module, Recipe, Sizes
@@ -64,6 +64,8 @@ class Subproblem:
         self.problem, self.first, self.last, self.previous = problem, first, last, previous
         self.family, self.task = family, task = problem.family, problem.task
         self.rng = np.random.default_rng([problem.sizes.seed, round(first * 2**20)])
+        # On a line, few features and points do what many do in more dimensions.
+        self.richness = 0.3 if len(family.coordinates) == 1 else 1.0
         self.weights = {"condition": problem.sizes.condition_weight, "data": DATA_WEIGHT}
         self.declared = self.scales = task_scales(family, task)
         self.start, self.end = -math.inf, math.inf
@@ -96,13 +98,6 @@ class Subproblem:
         return [rescaled(self.family, each, self.declared, self.scales) for each in networks]
 
     @cached_property
-    def floating(self) -> np.ndarray:
-        """Which fields are fixed only up to a constant."""
-        residuals = tuple(residual for term in self.kernel.terms for residual in term.residuals)
-        held = set().union(*(form.undifferentiated for form in forms_of(self.family, residuals)))
-        return np.array([field not in held for field in range(len(self.family.fields))])
-
-    @cached_property
     def spot_checks(self) -> Array:
         """A few scaled points all over the window."""
         return even_cells(256, len(self.family.coordinates), self._inside, self.rng).points
@@ -120,8 +115,7 @@ class Subproblem:
         """Fresh points, enough for so many unknowns. They resolve each of the `guides`."""
         sizes, axes = self.problem.sizes, len(self.family.coordinates)
         plenty = density * max(1, unknowns / _USUAL_UNKNOWNS) / len(self.family.equations) ** 0.75
-        # On a line, a network has far more weights than it can use.
-        count = math.ceil(sizes.interior * (plenty**0.5 / 2 if axes == 1 else plenty))
+        count = math.ceil(sizes.interior * plenty * self.richness**0.5)
         # As densely as a grid would cover the faces; fewer names mean more faces under each.
         faces = max(1, 2 * (axes - len(self.family.periodic)) / max(1, len(self.family.terms)))
         edge = math.ceil(sizes.boundary * faces * count ** (1 - 1 / axes) / 32)

@@ -19,6 +19,7 @@ from lampinn.problem.scaling import task_scales
 from lampinn.problem.terms import Scales, Task
 from lampinn.solvers.composition import DAMPING, collocation_for, is_linear, pooled
 from lampinn.solvers.estimate import Linearisation
+from lampinn.solvers.floating import floating
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import Module, Recipe
 from lampinn.solvers.spaces import Features
@@ -78,11 +79,9 @@ def can_superpose(problem: Problem, modules: Sequence[Module]) -> bool:
     family = problem.family
     if not (modules and family.has_fixed_domain and is_linear(family)):
         return False
-    if any(len(module.ends) > 1 for module in modules):
+    if any(len(module.ends) > 1 for module in modules) or floating(problem).any():
         return False
     sub, tasks = Subproblem(problem), probe_tasks(family.parameters)[:9]
-    if sub.floating.any():
-        return False
     try:
         scales = [task_scales(family, task) for task in tasks]
         bounds = _bound(sub, sub.collocation(0, density=0.1).bound, tasks, scales)

@@ -7,7 +7,7 @@ from lampinn.solvers.marching import Outcome
 from lampinn.solvers.solution import Status
 
 MARGIN = 0.5  # the estimate must fall to this share of the tolerance
-_STUBBORN = 30  # a residual this many times what any correction removes
+_GROSS = 0.1  # a residual, over its scale
 
 
 def verdict(outcome: Outcome, tol: float, budget: Budget) -> tuple[Status, str]:
@@ -30,6 +30,6 @@ def verdict(outcome: Outcome, tol: float, budget: Budget) -> tuple[Status, str]:
         "On fresh points, the RMS residuals over their own scales are: "
         f"{', '.join(f'{name} {size:.1e}' for name, size in largest)}.",
     ]
-    if worst.shortfall > _STUBBORN:
-        sentences.append("No correction lowers them, so the problem may have no solution.")
+    if not budget.spent and largest[0][1] > _GROSS and outcome.error > _GROSS**2:
+        sentences.append("The problem may have no solution, or a singular one.")
     return "budget", " ".join(sentences)

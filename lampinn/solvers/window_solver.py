@@ -191,9 +191,7 @@ class WindowSolver:
         own = found.own
         if self._so_far:
             own = replace(self._so_far + own, error=own.error)
-        # Where any constant would do, the field gets a mean of zero.
-        scales = replace(sub.scales, offset=sub.scales.offset - sub.floating * found.own.mean)
-        attempt = Attempt(replace(sub.window(solution), scales=scales), found, float(own.relative))
+        attempt = Attempt(sub.window(solution), found, float(own.relative))
         log.debug("estimated error %.1e at a loss of %.1e", attempt.error, found.loss)
         if 0 < loss < math.inf and 0 < attempt.error < math.inf:
             self._gain = 1.2 * attempt.error / math.sqrt(max(loss, found.loss / 4))
