@@ -38,8 +38,8 @@ class Recipe:
     def __mul__(self, factor: float) -> "Recipe":
         return Recipe(round(factor * self.variations), round(factor * self.waves))
 
-    def doubled(self) -> "Recipe":
-        return Recipe(max(2 * self.variations, 128), max(2 * self.waves, 128))
+    def enlarged(self) -> "Recipe":
+        return Recipe(max(self.variations * 7 // 4, 128), max(self.waves * 7 // 4, 128))
 
 
 @dataclass(frozen=True, eq=False)

@@ -186,7 +186,7 @@ class NewtonSolver:
     def _superposition(self, level: int) -> Superposition:
         with self._lock:
             if level not in self._superpositions:
-                recipe = self.modules.recipe.doubled() if level else self.modules.recipe
+                recipe = self.modules.recipe.enlarged() if level else self.modules.recipe
                 problem = self._problem(self.family.centre)
                 self._superpositions[level] = Superposition(problem, self.modules.members, recipe)
             return self._superpositions[level]

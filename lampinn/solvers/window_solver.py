@@ -118,7 +118,7 @@ class WindowSolver:
             # The noise in measurements keeps the loss up, however good the solution.
             if excess < 3 or last_resort or self._budget.spent or self._sub.problem.data:
                 excess = self._judge(composed, loss).error / self._target
-            # A larger pool cuts the error about as much as the last doubling did.
+            # A larger pool cuts the error about as much as the last enlargement did.
             hope = min(
                 math.sqrt(smaller_loss / max(loss, 1e-300)),
                 100 if recipe.waves > recipe.variations else 4,
@@ -126,7 +126,7 @@ class WindowSolver:
             promising, smaller_loss = excess < hope, loss
             if self._is_done or not promising or 2 * unknowns_of(composed) > MOST_WEIGHTS:
                 return excess
-            recipe = recipe.doubled()
+            recipe = recipe.enlarged()
 
     def _refine(self, network: Networks, aim: float) -> tuple[Networks, float]:
         """Rounds of steps on fresh points, until the loss is at its aim or falls too slowly."""

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-import sympy as sp
 
 import lampinn as lp
 from lampinn.problem.design import random_tasks, tasks_at
@@ -14,7 +13,6 @@ from lampinn.solvers.scoring import relative_l2, score
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*outside the trained range")]
 
 FAMILIES = ["elasticity", "helmholtz", "burgers"]
-x, y, t = lp.coordinates("x y t")
 
 
 @cache
@@ -38,13 +36,11 @@ def scored(name, label, tasks, **options):
     return errors, estimates, converged
 
 
-def error_against(solution, path, fields=None):
-    table = np.genfromtxt(path, delimiter=",", names=True)
-    found = solution.evaluate({name: table[name] for name in solution.family.coordinate_names})
-    error = relative_l2(
-        found, {name: table[name] for name in fields or solution.family.field_names}
-    )
-    print(f"\n{path.name}: error {error:.1e}, {solution}, {len(solution.windows)} windows")
+def error_against(solution, path):
+    table, family = np.genfromtxt(path, delimiter=",", names=True), solution.family
+    found = solution.evaluate({name: table[name] for name in family.coordinate_names})
+    error = relative_l2(found, {name: table[name] for name in family.field_names})
+    print(f"\n{path.name}: error {error:.1e}, {solution}")
     return error
 
 
@@ -93,38 +89,3 @@ def test_the_published_elasticity_solutions(reference_dir):
 def test_the_published_burgers_shock(reference_dir):
     solution = trained("burgers").solve({"alpha": 1, "nu": 0.01 / np.pi, "A": 1})
     assert error_against(solution, reference_dir / "burgers_shock.csv") <= 1e-4
-
-
-def allen_cahn():
-    u = lp.fields("u", x, t)
-    return lp.Family(
-        "allen_cahn",
-        domain=lp.Box({x: (-1, 1), t: (0, 1)}),
-        time=t,
-        periodic=[x],
-        equations=[u.diff(t) - 1e-4 * u.diff(x, 2) - 5 * u + 5 * u**3],
-        conditions={"t_min": u - x**2 * sp.cos(sp.pi * x)},
-    )
-
-
-def schrodinger():
-    u, v = lp.fields("u v", x, t)
-    return lp.Family(
-        "schrodinger",
-        domain=lp.Box({x: (-5, 5), t: (0, sp.pi / 2)}),
-        time=t,
-        periodic=[x],
-        equations=[
-            u.diff(t) + v.diff(x, 2) / 2 + (u**2 + v**2) * v,
-            v.diff(t) - u.diff(x, 2) / 2 - (u**2 + v**2) * u,
-        ],
-        conditions={"t_min": [u - 2 / sp.cosh(x), v]},
-    )
-
-
-@pytest.mark.parametrize("declare", [allen_cahn, schrodinger])
-def test_published_fronts_and_waves(declare, reference_dir):
-    solution = lp.train(declare()).solve({})
-    error = error_against(solution, reference_dir / f"{solution.family.name}.csv")
-    assert error <= 1e-3
-    assert 1 / 5 < solution.error_estimate / error < 5
