@@ -20,6 +20,7 @@ from lampinn.problem.scaling import family_scales, reframed, sized
 from lampinn.problem.terms import Points, Scales, Task, Term
 
 _REMEMBERED_POINTS = 2_000_000  # over all the tasks whose coefficients are kept
+_POINTS_WORTH_A_GPU = 2_000  # below, sending a CPU network's weights there and back costs more
 
 
 class PhysicsLoss:
@@ -83,10 +84,13 @@ class PhysicsLoss:
     ) -> tuple[Kernel, Bound]:
         family, task = self.family, dict(values)
         points = self._centre_points if family.has_fixed_domain else self._sample(task)
+        fused = scales is not None
         scales = reframed(scales or family_scales(family), family, task)
         if measured := {term: at for term, at in points.items() if term.kind == "data"}:
             scales = sized(scales, family, task, measured)
-        kernel = Kernel(family, tuple(points), dtype, self._asked, device)
+        worth_a_gpu = fused and sum(map(len, points.values())) >= _POINTS_WORTH_A_GPU
+        beside = None if worth_a_gpu and device.type == "cpu" else device
+        kernel = Kernel(family, tuple(points), dtype, self._asked, beside)
         return kernel, kernel.bind(task, points, scales, self._weights)
 
 

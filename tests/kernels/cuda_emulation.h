@@ -104,7 +104,8 @@ inline Stop run_warp(unsigned warp) {
 inline void* run_block(void* which) {
   block = static_cast<Block*>(which);
   block_index.x = block->index, grid_size.x = block->grid;
-  block->shared = static_cast<char*>(memset(malloc(block->shared_bytes), 0xff, block->shared_bytes));
+  block->shared =
+      static_cast<char*>(memset(malloc(block->shared_bytes), 0xff, block->shared_bytes));
   block->fibers = static_cast<Fiber*>(calloc(block->threads, sizeof(Fiber)));
   constexpr size_t each = stack_bytes + most_copies * sizeof(Copy);
   char* memory = static_cast<char*>(malloc(block->threads * each));
@@ -132,8 +133,10 @@ inline bool launch(void (*kernel)(void**), void** arguments, unsigned grid, unsi
   bool agreed = true;
   for (unsigned index = 0; index < grid; ++index) {
     blocks[index] = {kernel, arguments, index, grid, threads, shared_bytes};
-    if (cooperative) pthread_create(handles + index, nullptr, run_block, blocks + index);
-    else run_block(blocks + index);
+    if (cooperative)
+      pthread_create(handles + index, nullptr, run_block, blocks + index);
+    else
+      run_block(blocks + index);
   }
   for (unsigned index = 0; index < grid; ++index) {
     if (cooperative) pthread_join(handles[index], nullptr);
@@ -187,8 +190,10 @@ void copy_async(T* to, const T* from, bool valid) {
 inline void wait_for_copies() {
   for (emulation::Fiber& fiber = emulation::self(); fiber.pending > 0;) {
     const emulation::Copy copy = fiber.copies[--fiber.pending];
-    if (copy.bytes == 4) *static_cast<float*>(copy.to) = copy.value;
-    else *static_cast<double*>(copy.to) = copy.value;
+    if (copy.bytes == 4)
+      *static_cast<float*>(copy.to) = copy.value;
+    else
+      *static_cast<double*>(copy.to) = copy.value;
   }
 }
 
@@ -208,7 +213,8 @@ void mma(T (&d)[4], const T (&a)[4], const T (&b)[2]) {
     const int column = threadIdx.x % 4 * 2 + element % 2;
     double sum = d[element];
     for (int k = 0; k < 8; ++k)
-      sum += lanes[4 * group + k % 4][element / 2 + k / 4 * 2] * lanes[4 * column + k % 4][4 + k / 4];
+      sum +=
+          lanes[4 * group + k % 4][element / 2 + k / 4 * 2] * lanes[4 * column + k % 4][4 + k / 4];
     d[element] = sum;
   }
 }
