@@ -46,14 +46,16 @@ import sys, torch
 from concurrent.futures import ThreadPoolExecutor
 import _runtime
 sys.modules["lampinn.kernels._runtime"] = _runtime
-from kernel_cases import CHECKS, Case
+from kernel_cases import CHECKS, Case, check_linearisation
 
 torch.set_num_threads(2)
 for width, depth in (1, 0), (13, 1):
-    case = Case(5, counts=(1, 25, 97), width=width, input_depth=1 + depth, meta_depth=depth, clusters=2)
+    sizes = {"width": width, "input_depth": 1 + depth, "meta_depth": depth, "clusters": 2}
+    case = Case(5, counts=(1, 25, 97), **sizes)
     for check in CHECKS:
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(check, case, "cpu", getattr(torch, sys.argv[1])).result()
+        if check is not check_linearisation:  # it runs in torch
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(check, case, "cpu", getattr(torch, sys.argv[1])).result()
 print("checked")
 """
 
