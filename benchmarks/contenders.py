@@ -63,10 +63,6 @@ class Lampinn:
         return [array.cpu().numpy() for array in result]
 
 
-def oracle(workload):
-    return Lampinn(workload, "torch", torch.float64, CHECKED_STEPS)
-
-
 def contender(name, workload):
     """`name` is one of those above, or "PEER/LAYOUT", or "PEER/LAYOUT/tf32"."""
     if name in (FUSED, ONE_THREAD, AUTOGRAD):

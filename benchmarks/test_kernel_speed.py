@@ -1,5 +1,6 @@
 """Each operation by each contender: checked against float64 autograd, then timed."""
 
+from dataclasses import replace
 from functools import lru_cache
 from time import perf_counter
 
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 import workloads
-from contenders import contender, oracle
+from contenders import Lampinn, contender
 from peers.channels import channels_of
 from ratios import AUTOGRAD, COMPILED, FUSED, ONE_THREAD
 
@@ -51,10 +52,27 @@ def restored_settings():
     torch.set_float32_matmul_precision("highest")
 
 
+def computed(workload, backend, operation):
+    entrant = Lampinn(workload, backend, torch.float64, workloads.CHECKED_STEPS)
+    return entrant.arrays(operation, getattr(entrant, operation)()())
+
+
+def assert_agreement(found, truth, precision):
+    for array, true in zip(found, truth, strict=True):
+        assert np.isfinite(array).all()
+        error = np.linalg.norm(array.reshape(true.shape) - true)
+        assert error <= TOLERANCES[precision] * np.linalg.norm(true)
+
+
 @lru_cache(maxsize=1)
-def expected(workload, operation):
-    autograd = oracle(workload)
-    return autograd.arrays(operation, getattr(autograd, operation)()())
+def expected(workload, operation, on_grid):
+    if not on_grid:
+        return computed(workload, "torch", operation)
+    # Autograd needs tens of gigabytes at the grid's far corner. On fewer points it vouches for
+    # the fused float64 kernel, which every peer must then match.
+    few = workloads.Workload(replace(workload.size, points=100), workload.device)
+    assert_agreement(*(computed(few, name, operation) for name in (few.device, "torch")), "float64")
+    return computed(workload, workload.device, operation)
 
 
 def synchronised(call):
@@ -79,9 +97,9 @@ def product_operations(workload):
 
 
 @pytest.mark.benchmark(min_rounds=3, max_time=0.5)
-def test_speed(benchmark, results, device, size, operation, name):
+def test_speed(benchmark, pytestconfig, results, device, size, operation, name):
     workload = workloads.workload(size, device)
-    truth = expected(workload, operation)
+    truth = expected(workload, operation, pytestconfig.getoption("grid"))
     if name == ONE_THREAD:
         torch.set_num_threads(1)
 
@@ -92,10 +110,8 @@ def test_speed(benchmark, results, device, size, operation, name):
     result = call()
     first_call = perf_counter() - started
 
-    tolerance = TOLERANCES["tf32" if name.endswith("/tf32") else size.precision]
-    for ours, true in zip(entrant.arrays(operation, result), truth, strict=True):
-        assert np.isfinite(ours).all()
-        assert np.linalg.norm(ours.reshape(true.shape) - true) <= tolerance * np.linalg.norm(true)
+    precision = "tf32" if name.endswith("/tf32") else size.precision
+    assert_agreement(entrant.arrays(operation, result), truth, precision)
 
     benchmark.group = f"{size} {operation}"
     benchmark.extra_info["first_call"] = first_call
