@@ -23,6 +23,10 @@ _FUNCTIONS_OF_FIELDS = (
     *(sp.Abs, sp.sign, sp.Min, sp.Max, sp.Piecewise, sp.Heaviside),
 )
 
+_RECIPROCALS = {
+    **{sp.sec: sp.cos, sp.csc: sp.sin, sp.cot: sp.tan},
+    **{sp.sech: sp.cosh, sp.csch: sp.sinh, sp.coth: sp.tanh},
+}
 # NumPy and SciPy lack these, and SymPy can take minutes over one value.
 _SLOW = {"appellf1", "elliptic_pi", "lerchphi", "marcumq", "polylog", "stieltjes"}
 _BUILDERS = (
@@ -58,6 +62,10 @@ def worked_out(value: Any, what: str) -> sp.Expr:
     check_size(expression, what)
     if expression.has(sp.Derivative, sp.Sum, sp.Subs, sp.UnevaluatedExpr):
         expression = expression.doit()
+    expression = expression.replace(
+        lambda node: node.func in _RECIPROCALS and node.has(AppliedUndef),
+        lambda node: 1 / _RECIPROCALS[node.func](*node.args),
+    )
     idle = {d: sp.S.Zero for d in expression.atoms(sp.DiracDelta) if _is_idle(d, expression)}
     doubles = {number: sp.Float(float(number)) for number in expression.atoms(sp.Float)}
     expression = expression.xreplace(idle | {a: b for a, b in doubles.items() if a != b})

@@ -172,7 +172,7 @@ def _fields_in_null_space(family: "Family", points: dict[Term, Points]) -> list[
                     factor = np.prod(list(map(math.perm, power, orders)))
                     rest = np.prod(unit ** (power - orders).clip(min=0), axis=1)
                     block[:, field, column] += gain * factor * rest
-            blocks.append(np.nan_to_num(block[:64], posinf=0, neginf=0))
+            blocks.append(np.nan_to_num(block[:: 1 + len(block) // 256], posinf=0, neginf=0))
     matrix = np.concatenate(blocks)
     for _ in range(8):  # equilibrates, so that units play no part
         matrix /= np.sqrt(abs(matrix).max(axis=(1, 2), keepdims=True)).clip(min=1e-300)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lampinn.problem.family import Family
 
 _COUNTS = (2, 256, 512, 2048, 4096)  # by the dimension of the set: enough to find a narrow peak
+_NUDGE = 1e-100
 _STEP = 1e-6  # of a finite difference, as a share of the domain's half-width
 
 
@@ -64,8 +65,13 @@ class Gauge:
 
     def load(self, offset: Sequence[Any], columns: Sequence[Array] | None = None) -> Any:
         """What is left of the residual by the constant fields: an array, or one number."""
-        columns = columns or self._probe.columns
-        return self._probe.residual(*columns, *self._rest, *self._constant_jets(offset))[0]
+        known, jets = (*(columns or self._probe.columns), *self._rest), self._constant_jets(offset)
+        (load,) = self._probe.residual(*known, *jets)
+        if self.form.is_linear or np.isfinite(load).any():
+            return load
+        # The limit of 0/0, as where a power-law viscosity meets no shear.
+        (load,) = self._probe.residual(*known, *(jet + _NUDGE for jet in jets))
+        return load * (abs(load) > math.sqrt(_NUDGE))
 
     def slopes(self, jets: Sequence[Any] | None = None) -> list[Any]:
         """The derivative in each jet. For a linear residual, any jets will do."""

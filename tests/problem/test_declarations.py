@@ -153,6 +153,7 @@ WELL_POSED = {
     "special function": lambda: line(w.diff(x, 2) + sp.besselj(0, k * x)),
     "impulse with a vanishing factor": lambda: line((w - abs(x - 0.5) ** 3).diff(x, 2)),
     "Antoine's law": lambda: line(w.diff(x, 2) + 10 ** (8 - 17306 / (w + 2334)) * w**1.2345),
+    "reciprocal function": lambda: line(w.diff(x, 2) + sp.sech(w)),
     "unevaluated derivative": lambda: line(sp.Derivative((1 + w**2) * w.diff(x), x)),
     "pinned pressure": lambda: square(STOKES, [u - y, v], {lp.Point({x: 0, y: 0}): p}),
     "matrix equation": lambda: square(
@@ -161,6 +162,12 @@ WELL_POSED = {
     "periodic": lambda: square(sides=u - y, changes={"x_min": None, "x_max": None}, periodic=x),
     "parts that cover a side": lambda: square(
         changes={"y_max": None, lp.Part("y_max", x < 0.5): u - x, lp.Part("y_max", x >= 0.5): []}
+    ),
+    "one name for all edges": lambda: lp.Family(
+        "torsion",
+        lp.Polygon([x, y], [(0, 0), (1, 0), (0, 1)], names=["edge"] * 3),
+        LAPLACE + 2,
+        {"edge": u},
     ),
     "weak Robin": lambda: line(w.diff(x, 2) + 1, w.diff(x), w.diff(x) + 1e-8 * w),
     "thin film": lambda: lp.Family(

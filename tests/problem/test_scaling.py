@@ -116,6 +116,24 @@ def known_ranges():
         ),
         {"u": (0, 1.04e-3)},
     )
+    power_law = (sp.sqrt(u.diff(x) ** 2 + q.diff(x) ** 2) * u.diff(x)).diff(x) + 1e-8
+    yield (
+        "power law",
+        lambda: on_a_line([power_law, q.diff(x, 2) - u.diff(x, 2) / 100], [u, q], [u, q]),
+        {"u": (0, 2.4e-5)},
+    )
+    yield (
+        "double layer",
+        lambda: on_a_line(
+            7e-10 * u.diff(x, 2) - 2e5 * sp.sinh(u / 0.025), 7e-10 * u.diff(x) + 0.01, u, 1e-6
+        ),
+        {"u": (0, 0.0856)},
+    )
+    yield (
+        "brief heating",
+        lambda: in_time(4e6 * a.diff(t) - 50 * a.diff(x, 2), a - 293, 50 * a.diff(x) + 1e6, 0.5),
+        {"a": (213, 373)},
+    )
     yield "eikonal", lambda: on_a_line(u.diff(x) ** 2 - 1e-12, u, []), {"u": (0, 1e-6)}
     yield (
         "strong sink",
@@ -231,6 +249,12 @@ def test_a_task_without_load_does_not_set_the_family_scale():
     family = on_a_line(u.diff(x, 2) + load, u, u)
     assert 3e-11 < family_scales(family).amplitude[0] < 3e-10
     assert 3e-11 < task_scales(family, {"load": 0}).amplitude[0] < 3e-10
+
+
+def test_an_amplitude_is_never_lost_in_the_round_off_of_its_offset():
+    u, q = lp.fields("u q", x)
+    family = on_a_line([u.diff(x, 2) + 1e-30 * q, q.diff(x, 2) + 1], [u - 293, q], [u - 293, q])
+    assert task_scales(family, {}).amplitude[1] > 1e5 * np.spacing(293.0)
 
 
 def test_the_frame_follows_the_domain():

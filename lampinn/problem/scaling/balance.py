@@ -10,7 +10,8 @@ from lampinn.problem.probes import Gauge, extremes
 from lampinn.problem.scaling.offsets import is_one_sided, prescribed_ranges, resting_level
 
 LOWEST_MODE = math.pi / 2  # its wavenumber, times the half-width
-_ROUND_OFF = 1e-13
+# As shares of a field's offset: what is mere round-off, and the least amplitude that outweighs it.
+_ROUND_OFF, _FINEST = 1e-13, 1e-10
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +54,8 @@ class Balance:
         self._bear_own_loads()
         self._pass_on(fallback)
         self._bear_shared_loads()
+        for field, offset in enumerate(self.offset):
+            self._raise(field, _FINEST * abs(offset))
 
     def to_bear(self, row: Row, field: int) -> float:
         """The amplitude at which the field alone bears the row's load."""
@@ -80,6 +83,22 @@ class Balance:
             rates = row.gauge.wavenumbers(self.offset, half_width)
             row.wavenumbers = list(map(max, rates, self._lowest))
             row.mean = abs(float(load.mean())) if is_one_sided(load) else 0.0
+        elif row.peak and not row.is_equation and len(row.leading) == 1:
+            row.wavenumbers = self._decay_rates(row.leading[0])
+
+    def _decay_rates(self, field: int) -> list[float]:
+        """A flux reaches only as deep as diffusion gets against reaction and the time available."""
+        rates, still = self._lowest.copy(), [0.0] * len(self.offset)
+        for gauge in (r.gauge for r in self.rows if r.is_equation and r.leading == (field,)):
+            orders = [gauge.form.order(field, axis) for axis in range(len(rates))]
+            flat = [k * (order < 2) for k, order in zip(self._lowest, orders, strict=True)]
+            rest = gauge.stiffness(self.offset, still, flat)[field]
+            for axis in (axis for axis, order in enumerate(orders) if order >= 2):
+                bent = [*flat[:axis], self._lowest[axis], *flat[axis + 1 :]]
+                diffusion = gauge.stiffness(self.offset, still, bent)[field] - rest
+                if rest > diffusion > 0:
+                    rates[axis] = self._lowest[axis] * (rest / diffusion) ** (1 / orders[axis])
+        return rates
 
     def _bear_own_loads(self) -> None:
         # A load that another field's known variation can cancel is left to `_pass_on`.
