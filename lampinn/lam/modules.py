@@ -1,9 +1,8 @@
 """The default training: the paper's stages by Levenberg-Marquardt, then a module for each task."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,32 +11,26 @@ import torch
 from lampinn.errors import InputError
 from lampinn.lam.affinity import embed, loss_statistics
 from lampinn.lam.clusters import Clusterer, Labels, choose_clusters
-from lampinn.lam.enrichment import composed_errors, recipes_for
+from lampinn.lam.continuation import design_modules, solved
+from lampinn.lam.enrichment import enriched
 from lampinn.lam.routing import neutral, probe, train_routes
 from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
 from lampinn.lam.work import Arguments, InProcess, Pending, Work
 from lampinn.network import Shape
-from lampinn.problem.design import design_tasks, random_tasks, unit_coordinates
+from lampinn.problem.design import design_tasks
 from lampinn.problem.family import Family
 from lampinn.problem.scaling import family_scales, task_scales
-from lampinn.problem.terms import Array, Task
-from lampinn.solvers import marching, threads
+from lampinn.problem.terms import Array
+from lampinn.solvers import threads
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.modules import Module, Modules, Recipe, Sizes, nearest_first
-from lampinn.solvers.newton import TOLERANCE
+from lampinn.solvers.modules import Module, Modules, Recipe, Sizes
 from lampinn.solvers.subproblem import Problem
 from lampinn.solvers.surgery import rescaled
-from lampinn.solvers.verdict import MARGIN
 from lampinn.solvers.window_solver import MOST_WEIGHTS
 from lampinn.solvers.windows import Networks, Window
 
 REFERENCE_WORK = 5e12
-DESIGN_WORK = 8e12  # for all the design tasks together
-_TARGET = MARGIN * TOLERANCE
-_MODULE_TARGET = 2 * TOLERANCE  # composing about a module gains the rest
-_TRIALS = 4  # random tasks for each parameter, in a round of enrichment
-_ROUNDS = 2
 
 
 def train_modules(
@@ -63,9 +56,8 @@ def train_modules(
             routed, *routes = work.once("routes", train_routes, centre, reference, typical)
         members = [routed]
         if family.parameters:
-            adapt = partial(_adapted, work, centre, DESIGN_WORK / max(4, len(tasks)))
-            members = _continuation(work, adapt, family, tasks, routed, routes)
-            recipe = _enrich(work, adapt, centre, members)
+            members = design_modules(work, centre, tasks, routed, routes)
+            members, recipe = enriched(work, centre, members)
 
     scales = family_scales(family)
     shape, weights = rescaled(family, neutral(routed), task_scales(family, centre.task), scales)
@@ -105,101 +97,15 @@ def _sizes(family: Family, settings: Settings) -> Sizes:
     return sizes
 
 
-def _solved(problem: Problem, starts: Sequence[Module], budget: Budget) -> marching.Outcome:
-    """First one network as far as it readily goes, then whatever the tolerance needs."""
-    outcome = marching.solve(problem, starts, _MODULE_TARGET, budget.share(0.5), escalates=False)
-    if outcome.error <= _MODULE_TARGET:
-        return outcome
-    return marching.solve(replace(problem, recipe=Recipe()), [outcome.module], _TARGET, budget)
-
-
 def _reference(problem: Problem) -> tuple[Module, Array]:
     budget = Budget(work=REFERENCE_WORK)
-    outcome = _solved(problem, [], budget)
+    outcome = solved(problem, [], budget)
     if not np.isfinite(budget.losses).any():
         raise InputError(
             f"The loss of {problem.family.name!r} is not finite on its centre task. Look for a "
             "logarithm, root or quotient of a field that can reach zero."
         )
     return outcome.module, np.array(budget.losses)
-
-
-def _module(centre: Problem, starts: Sequence[Module], work: float, task: Task) -> Module | None:
-    """None if a start solves the task as it is, as where only the scales differ, or if none can."""
-    budget, starts = Budget(work=work), nearest_first(centre.family, starts, task)
-    outcome = _solved(replace(centre, task=task), starts, budget)
-    return outcome.module if budget.losses and np.isfinite(outcome.error) else None
-
-
-def _adapted(
-    work: Work,
-    centre: Problem,
-    allowance: float,
-    starts: Sequence[Module],
-    tasks: dict[str, Task],
-) -> Iterator[Module | None]:
-    pieces = [(name, (task,)) for name, task in tasks.items()]
-    shared = (_module, centre, tuple(starts), allowance)
-    return work.stream("Modules", threads.on_one_thread, pieces, shared)
-
-
-Adapt = Callable[[Sequence[Module], dict[str, Task]], Iterator[Module | None]]
-
-
-def _continuation(
-    work: Work,
-    adapt: Adapt,
-    family: Family,
-    tasks: list[Task],
-    routed: Module,
-    routes: list[Module],
-) -> list[Module]:
-    """Outwards from the centre: each task starts from the routes and the modules before it."""
-    members = [routed]
-    waves = list(_waves(unit_coordinates(family, [family.centre, *tasks])))
-    with work.progress.stage("Modules", sum(map(len, waves))) as advance:
-        for wave in waves:
-            for module in adapt([*members, *routes], {str(i): tasks[i - 1] for i in wave}):
-                members += [module] if module else []
-                advance(1)
-    return members
-
-
-def _enrich(work: Work, adapt: Adapt, centre: Problem, members: list[Module]) -> Recipe:
-    """Chooses how to compose, and adds to `members` where random tasks still compose worst."""
-    family, recipes = centre.family, recipes_for(centre, members)
-    count = _TRIALS * min(4, max(2, len(family.parameters)))
-
-    def errors_of(name: str, recipe: Recipe, tasks: list[Task]) -> Array:
-        halves = [(f"{name} {recipe} {half}", (recipe, tasks[half::2])) for half in (0, 1)]
-        shared = (composed_errors, centre, tuple(members), _TARGET)
-        found = work.stream("Trials", threads.on_one_thread, halves, shared)
-        return np.column_stack(list(found)).ravel()
-
-    with work.progress.stage("Enrichment", _ROUNDS) as advance:
-        for round_ in range(_ROUNDS):
-            tasks, errors = random_tasks(family, count, seed=centre.sizes.seed + 101 + round_), {}
-            for recipe in recipes:
-                errors[recipe] = errors_of(str(round_), recipe, tasks)
-                if errors[recipe].max() <= _TARGET / 2:
-                    advance(_ROUNDS - round_)
-                    return recipe
-            recipe = min(errors, key=lambda each: np.log(errors[each] + _TARGET / 10).mean())
-            recipes = (recipe,)
-            worst = [i for i in np.argsort(-errors[recipe]) if errors[recipe][i] > _TARGET]
-            chosen = {f"{round_}.{index}": tasks[index] for index in worst[: count // 3]}
-            members += filter(None, list(adapt(members, chosen)))
-            advance(1)
-    return recipe
-
-
-def _waves(places: Array) -> Iterator[list[int]]:
-    """Outwards from the first place, the groups that lie nearest to those already reached."""
-    gaps = np.linalg.norm(places - places[0], axis=1)
-    while gaps.any():
-        wave = np.flatnonzero((gaps > 0) & (gaps <= 1.25 * gaps[gaps > 0].min()))
-        yield wave.tolist()
-        gaps = np.minimum(gaps, np.linalg.norm(places[:, None] - places[wave], axis=2).min(axis=1))
 
 
 def _medoids(embedding: Array, labels: Labels) -> list[int]:

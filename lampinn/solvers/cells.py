@@ -13,6 +13,8 @@ import numpy as np
 from lampinn.problem.terms import Array
 
 _UNIFORM_SHARE = 0.35
+_FINE = 2  # times shorter than the longest, a side begins to be discounted
+_DISCOUNTS = (0.75, 2)  # the powers of the two shortest sides
 _ROUNDS = 6
 _JUMP_ROUNDS = 30
 _LEAST_JUMP = 3e-3
@@ -27,6 +29,15 @@ class Cells(NamedTuple):
     @property
     def volumes(self) -> Array:
         return self.halves.prod(axis=1)
+
+    @property
+    def discounts(self) -> Array:
+        """Residuals that vary over a short distance cause small errors, and so count for less.
+
+        A cell that is short along two axes lies at a corner, where residuals may be unbounded.
+        """
+        sides = np.sort(np.minimum(1, _FINE * self.halves / self.halves.max()), axis=1)
+        return (sides[:, :2] ** np.array(_DISCOUNTS)[: sides.shape[1]]).prod(axis=1)
 
     def at(self, rows: np.ndarray) -> "Cells":
         return Cells(*(part[rows] for part in self))

@@ -26,8 +26,6 @@ from lampinn.solvers.windows import Networks, Window, values_of
 DATA_WEIGHT = 1e-2
 _USUAL_UNKNOWNS = 600  # for which `Sizes.interior` points are enough
 _BOUNDARY_POOL = 11
-_DISCOUNT = 0.75
-_FINE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,11 +130,7 @@ class Subproblem:
             )
         else:
             cells = even_cells(count, axes, self._inside, self.rng)
-        # Residuals that vary over a short distance cause small errors, and so count for less.
-        weights = (
-            cells.volumes
-            * np.minimum(1, _FINE * cells.halves.min(axis=1) / cells.halves.max()) ** _DISCOUNT
-        )
+        weights = cells.volumes * cells.discounts
         interior = {self.family.terms[0]: Points(self._unscaled(cells.points), weights)}
         seed = int(self.rng.integers(2**31))
         drawn = edge * (_BOUNDARY_POOL if guides else 1)

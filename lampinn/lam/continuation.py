@@ -1,0 +1,84 @@
+"""Modules for the design tasks and for others, each continued from those before it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lampinn.lam.work import Work
+from lampinn.problem.design import unit_coordinates
+from lampinn.problem.terms import Array, Task
+from lampinn.solvers import marching
+from lampinn.solvers.budget import Budget
+from lampinn.solvers.modules import Module, Recipe, nearest_first
+from lampinn.solvers.newton import TOLERANCE
+from lampinn.solvers.subproblem import Problem
+from lampinn.solvers.superposition import can_superpose
+from lampinn.solvers.threads import on_one_thread
+from lampinn.solvers.verdict import MARGIN
+
+TARGET = MARGIN * TOLERANCE
+DESIGN_WORK = 6e12  # for all the design tasks together
+_MODULE_TARGET = 2 * TOLERANCE  # composing about a module gains the rest
+_ROUGH_STEPS = 20
+
+
+def solved(problem: Problem, starts: Sequence[Module], budget: Budget) -> marching.Outcome:
+    """First one network as far as it readily goes, then whatever the tolerance needs."""
+    alone = marching.solve(problem, starts, _MODULE_TARGET, budget.share(0.5), escalates=False)
+    if alone.error <= _MODULE_TARGET:
+        return alone
+    return marching.solve(replace(problem, recipe=Recipe()), [alone.module], TARGET, budget)
+
+
+def adapted(
+    work: Work,
+    centre: Problem,
+    starts: Sequence[Module],
+    tasks: Mapping[str, Task],
+    allowance: float | None,
+) -> Iterator[Module | None]:
+    """A module for each task, within an `allowance` of work or, with None, in a few steps."""
+    pieces = [(name, (task,)) for name, task in tasks.items()]
+    shared = (_module, centre, tuple(starts), allowance)
+    return work.stream("Modules", on_one_thread, pieces, shared)
+
+
+def design_modules(
+    work: Work, centre: Problem, tasks: Sequence[Task], routed: Module, routes: Sequence[Module]
+) -> list[Module]:
+    """Outwards from the centre: each task starts from the routes and the modules before it."""
+    members = [routed]
+    # Superposition pools all modules with many other features, so rough ones serve it.
+    allowance = None if can_superpose(centre, members) else DESIGN_WORK / max(4, len(tasks))
+    waves = list(_waves(unit_coordinates(centre.family, [centre.task, *tasks])))
+    with work.progress.stage("Modules", sum(map(len, waves))) as advance:
+        for wave in waves:
+            named = {str(index): tasks[index - 1] for index in wave}
+            for module in adapted(work, centre, [*members, *routes], named, allowance):
+                members += [module] if module else []
+                advance(1)
+    return members
+
+
+def _module(
+    centre: Problem, starts: Sequence[Module], allowance: float | None, task: Task
+) -> Module | None:
+    """None if a start solves the task as it is, as where only the scales differ, or if none can."""
+    problem, starts = replace(centre, task=task), nearest_first(centre.family, starts, task)
+    if allowance is None:
+        budget = Budget(_ROUGH_STEPS, DESIGN_WORK / 20)
+        outcome = marching.solve(problem, starts, _MODULE_TARGET, budget, escalates=False)
+    else:
+        budget = Budget(work=allowance)
+        outcome = solved(problem, starts, budget)
+    return outcome.module if budget.losses and np.isfinite(outcome.error) else None
+
+
+def _waves(places: Array) -> Iterator[list[int]]:
+    """Outwards from the first place, the groups that lie nearest to those already reached."""
+    gaps = np.linalg.norm(places - places[0], axis=1)
+    while gaps.any():
+        wave = np.flatnonzero((gaps > 0) & (gaps <= 1.25 * gaps[gaps > 0].min()))
+        yield wave.tolist()
+        gaps = np.minimum(gaps, np.linalg.norm(places[:, None] - places[wave], axis=2).min(axis=1))
