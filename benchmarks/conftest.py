@@ -5,6 +5,7 @@ import platform
 import pytest
 import torch
 
+import lampinn as lp
 from ratios import Results
 
 # JAX would otherwise take most of the GPU's memory from torch when it starts.
@@ -23,6 +24,13 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if config.getoption("device") == "cuda" and not torch.cuda.is_available():
+        raise pytest.UsageError("--device cuda: torch sees no GPU")
+    if family := config.getoption("family"):
+        try:
+            lp.family(family)
+        except lp.InputError as error:
+            raise pytest.UsageError(f"--family: {error}") from None
     config.stash[RESULTS] = Results()
     # JAX uses every core that the process may, so torch and lampinn do too; taskset sets fewer.
     cores = os.sched_getaffinity(0) if platform.system() == "Linux" else range(os.cpu_count())
@@ -32,6 +40,14 @@ def pytest_configure(config):
         libc = ctypes.CDLL(None)
         for option, value in (M_MMAP_MAX, 0), (M_ARENA_MAX, 1), (M_TRIM_THRESHOLD, 2**31 - 1):
             libc.mallopt(option, value)
+
+
+def pytest_collection_modifyitems(config, items):
+    """--family and --grid choose problems for the kernels; the other benchmarks have their own."""
+    if config.getoption("family") or config.getoption("grid"):
+        kept = [item for item in items if item.originalname in ("test_speed", "test_gemm_rate")]
+        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+        items[:] = kept
 
 
 @pytest.fixture(scope="session")

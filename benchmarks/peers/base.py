@@ -53,9 +53,7 @@ class TaylorPeer:
         A residual depends on one point, so J is a batch of small reverse sweeps.
         """
         load, xp = self.workload, self.xp
-        losses, data = zip(*(self.loss({term: 1}) for term in load.family.terms), strict=True)
-        axes = tree_map(lambda array: 0 if len(array) > 1 else None, data)
-        data = tree_map(lambda array: array[:, None] if len(array) > 1 else array, data)
+        losses, data, axes = zip(*map(self._by_point, load.family.terms), strict=True)
 
         def block(loss, weights, points, axes):
             def twice(weights, point):
@@ -73,6 +71,13 @@ class TaylorPeer:
             return jacobian.mT @ jacobian, values @ jacobian
 
         return normal, data
+
+    def _by_point(self, term):
+        """A term's loss at one point, its data as a batch of such points, and the batched axes."""
+        loss, data = self.loss({term: 1})
+        count = len(self.workload.points[0][term])
+        axes = tree_map(lambda array: 0 if len(array) == count else None, data)
+        return loss, tree_map(lambda a: a[:, None] if len(a) == count else a, data), axes
 
     def flat(self, arrays):
         """Arrays shaped as the weights, in the order of lampinn's weight vector."""

@@ -149,8 +149,10 @@ class Residuals:
         ]
         self.evaluate = _function([*outputs.flat, *self.known.values()], bodies, xp)
 
-    def _hoisted(self, expression, unknowns):
-        if expression.is_Atom and (expression.is_number or expression in unknowns):
+    def _hoisted(self, expression, unknowns, literal=False):
+        if expression.is_Atom and (not isinstance(expression, sp.Expr) or expression in unknowns):
+            return expression
+        if expression.is_Atom and expression.is_number and literal:
             return expression
         if isinstance(expression, sp.Expr) and not expression.has(*unknowns):
             return self.known.setdefault(expression, sp.Dummy(real=True))
@@ -158,7 +160,9 @@ class Residuals:
         if expression.is_Add or expression.is_Mul:
             known, rest = expression.as_independent(*unknowns, as_Add=expression.is_Add)
             parts = (known, *expression.make_args(rest))
-        return expression.func(*(self._hoisted(part, unknowns) for part in parts))
+        # Only arithmetic takes plain numbers in torch; functions such as max need arrays.
+        literal = expression.is_Add or expression.is_Mul or expression.is_Pow
+        return expression.func(*(self._hoisted(part, unknowns, literal) for part in parts))
 
     def prepare(self, task, points, scales, weight):
         given = {

@@ -46,7 +46,7 @@ class TorchPeer(TaylorPeer):
 
         def call():
             value, losses = total(weights)
-            return losses, torch.autograd.grad(value, weights)
+            return losses, torch.autograd.grad(value, weights, materialize_grads=True)
 
         return call
 
