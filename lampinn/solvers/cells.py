@@ -13,9 +13,6 @@ import numpy as np
 from lampinn.problem.terms import Array
 
 _UNIFORM_SHARE = 0.35
-_FINE = 2  # times shorter than the longest, a side begins to be discounted
-_DISCOUNTS = (0.75, 2)  # the powers of the two shortest sides
-_ROUNDS = 6
 _JUMP_ROUNDS = 30
 _LEAST_JUMP = 3e-3
 _MOST_CELLS = 400_000  # of the first grid, which a thin domain mostly leaves empty
@@ -29,15 +26,6 @@ class Cells(NamedTuple):
     @property
     def volumes(self) -> Array:
         return self.halves.prod(axis=1)
-
-    @property
-    def discounts(self) -> Array:
-        """Residuals that vary over a short distance cause small errors, and so count for less.
-
-        A cell that is short along two axes lies at a corner, where residuals may be unbounded.
-        """
-        sides = np.sort(np.minimum(1, _FINE * self.halves / self.halves.max()), axis=1)
-        return (sides[:, :2] ** np.array(_DISCOUNTS)[: sides.shape[1]]).prod(axis=1)
 
     def at(self, rows: np.ndarray) -> "Cells":
         return Cells(*(part[rows] for part in self))
@@ -65,17 +53,18 @@ def even_cells(count: float, axes: int, inside: Inside, rng: np.random.Generator
 
 def adapted_cells(
     count: int,
+    rounds: int,
     axes: int,
     inside: Inside,
     fields: Callable[[Array], Array],
     misfit: Callable[[Array], Array],
     rng: np.random.Generator,
 ) -> Cells:
-    """About `count` cells, smallest where `fields` [F, N] bend or the `misfit` [N] is large."""
+    """About `count` cells, halved up to `rounds` times where `fields` [F, N] bend or the
+    `misfit` [N] is large."""
     cells = even_cells(math.ceil(_UNIFORM_SHARE * count), axes, inside, rng)
     bends, misfits = _bends(cells, fields), misfit(cells.points)
     jumps = np.zeros(len(misfits), bool)
-    rounds = _ROUNDS * (2 if axes == 1 else 1)  # on a line, depth costs next to no points
     for round_ in range(rounds + _JUMP_ROUNDS):
         # A network can dodge its equation by jumping between two points. Such a jump does not
         # shrink with its cell, and is followed until it holds points.

@@ -91,7 +91,9 @@ class Linearisation:
             *waves(sub.family, round(_FURTHER * own_waves) or 32, sub.rng, own_waves),
         ]
         self.collocation = sub.collocation(unknowns_of(pool), guides or [guide], _DENSITY * density)
-        self.bound, self.volumes = bound, _ = self.collocation.bound, self.collocation.volumes
+        self.bound = bound = self.collocation.bound
+        volumes = bound.points[sub.family.terms[0]].weights
+        self.volumes = torch.from_numpy(volumes / volumes.sum()).to(sub.kernel.device)
         self.features = Features(sub, pool, bound)
         self.jets = self.features.jets(self.features.heads)
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)

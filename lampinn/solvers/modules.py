@@ -38,6 +38,10 @@ class Recipe:
     def __mul__(self, factor: float) -> "Recipe":
         return Recipe(round(factor * self.variations), round(factor * self.waves))
 
+    def for_one_guide(self) -> "Recipe":
+        """A small recipe serves only where all the modules are pooled."""
+        return self if self.variations + self.waves >= Recipe.variations else Recipe()
+
     def enlarged(self) -> "Recipe":
         return Recipe(max(self.variations * 7 // 4, 128), max(self.waves * 7 // 4, 128))
 

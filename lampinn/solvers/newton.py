@@ -131,7 +131,7 @@ class NewtonSolver:
         self, task: Task, tol: float, steps: int | None, data: Data | None, start: Solution | None
     ) -> Solution:
         began, family = time.perf_counter(), self.family
-        problem = replace(self._problem(task, data), recipe=self.modules.recipe)
+        problem = replace(self._problem(task, data), recipe=self.modules.recipe.for_one_guide())
         budget = Budget(work=WORK) if steps is None else Budget(steps)
         modules = nearest_first(family, self.modules.members, task)
         if start is not None and start.status != "diverged":
@@ -186,9 +186,13 @@ class NewtonSolver:
     def _superposition(self, level: int) -> Superposition:
         with self._lock:
             if level not in self._superpositions:
-                recipe = self.modules.recipe.enlarged() if level else self.modules.recipe
-                problem = self._problem(self.family.centre)
-                self._superpositions[level] = Superposition(problem, self.modules.members, recipe)
+                arguments = (self._problem(self.family.centre), self.modules.members)
+                recipe = self.modules.recipe
+                self._superpositions[level] = (
+                    Superposition(*arguments, recipe.enlarged(), density=2.5)
+                    if level
+                    else Superposition(*arguments, recipe)
+                )
             return self._superpositions[level]
 
     @cached_property

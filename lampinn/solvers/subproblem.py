@@ -40,10 +40,7 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Collocation:
-    """Points bound to a task, and the share of the domain that each interior one stands for."""
-
     bound: Bound
-    volumes: Tensor
     # The same points for a nearby task, whose boundaries they follow, after another window.
     rebound: Callable[[Task, Window | None], Bound]
 
@@ -112,8 +109,11 @@ class Subproblem:
     ) -> Collocation:
         """Fresh points, enough for so many unknowns. They resolve each of the `guides`."""
         sizes, axes = self.problem.sizes, len(self.family.coordinates)
-        plenty = density * max(1, unknowns / _USUAL_UNKNOWNS) / len(self.family.equations) ** 0.75
-        count = math.ceil(sizes.interior * plenty * self.richness**0.5)
+        plenty = density * max(1, unknowns / _USUAL_UNKNOWNS)
+        count = math.ceil(
+            sizes.interior * plenty * self.richness**0.5 / len(self.family.equations) ** 0.75
+        )
+        rounds = round(min(14, max(6, 5 * plenty) / self.richness**0.5))
         # As densely as a grid would cover the faces; fewer names mean more faces under each.
         faces = max(1, 2 * (axes - len(self.family.periodic)) / max(1, len(self.family.terms)))
         edge = math.ceil(sizes.boundary * faces * count ** (1 - 1 / axes) / 32)
@@ -122,6 +122,7 @@ class Subproblem:
             stacks = stacked(guides)
             cells = adapted_cells(
                 count,
+                rounds,
                 axes,
                 self._inside,
                 lambda scaled: self.fields(stacks, scaled),
@@ -130,8 +131,7 @@ class Subproblem:
             )
         else:
             cells = even_cells(count, axes, self._inside, self.rng)
-        weights = cells.volumes * cells.discounts
-        interior = {self.family.terms[0]: Points(self._unscaled(cells.points), weights)}
+        interior = {self.family.terms[0]: Points(self._unscaled(cells.points), cells.volumes)}
         seed = int(self.rng.integers(2**31))
         drawn = edge * (_BOUNDARY_POOL if guides else 1)
         edges = self._edges(drawn, seed, self.task)
@@ -150,8 +150,7 @@ class Subproblem:
             return self.bind(moved, task)
 
         points = self._few | interior | thinned(edges)
-        volumes = torch.from_numpy(cells.volumes / cells.volumes.sum()).to(self.kernel.device)
-        return Collocation(self.bind(points), volumes, rebound)
+        return Collocation(self.bind(points), rebound)
 
     def bind(
         self, points: Mapping[Term, Points], task: Task | None = None, scales: Scales | None = None

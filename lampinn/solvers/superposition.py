@@ -30,17 +30,19 @@ _MOST_MODULES = 24
 
 
 class Superposition:
-    def __init__(self, problem: Problem, modules: Sequence[Module], recipe: Recipe) -> None:
+    def __init__(
+        self, problem: Problem, modules: Sequence[Module], recipe: Recipe, density: float = 1.4
+    ) -> None:
         self._sub = sub = Subproblem(problem)
         every = -(-len(modules) // _MOST_MODULES)
         guides = [module.networks[0] for module in modules[::every]]
         pool = pooled(sub, guides, recipe)
-        self._bound = collocation_for(sub, pool, guides).bound
+        self._bound = collocation_for(sub, pool, guides, density).bound
         self._features = Features(sub, pool, self._bound)
         jacobian = self._features.jacobian(self._bound, self._features.jets(self._features.heads))
         self._equations = NormalEquations(jacobian, equalise=1)
         self._equations.damp(DAMPING)
-        self._check = Linearisation(sub, pool, guides)
+        self._check = Linearisation(sub, pool, guides, density)
         self._operator = _responses(sub, [self._check.bound])[1]
 
     def solve(self, tasks: Sequence[Task], batch: int = 1) -> list[tuple[Window, float]]:

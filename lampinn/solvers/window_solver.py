@@ -24,7 +24,7 @@ _PATIENCE = 3  # rounds over which progress is judged
 _HORIZON = 20  # rounds within which that progress must promise the aim
 _GROWTH = 1.4
 _PAYS = 0.6  # the share to which a wider network must cut the error, if another is to follow
-_MOST_DENSITY = 3
+_MOST_DENSITY = 3.5
 _ROUND_OFF = 1e-17  # the loss below which normal equations gain nothing
 _WARM_DAMPING = 1e-6
 
@@ -96,7 +96,8 @@ class WindowSolver:
     def _begin_afresh(self) -> None:
         self._marquardt = Marquardt(_WARM_DAMPING)
         self._fresh_losses: list[float] = []  # at the start of each round
-        self._density = 1.0  # of the points
+        # Of the points. Beyond five digits, even a faint corner must be resolved.
+        self._density = 1.0 if self._target > 5e-6 else 2.0
 
     @property
     def _is_done(self) -> bool:
@@ -152,7 +153,7 @@ class WindowSolver:
             network = fitted
 
     def _add_points(self) -> None:
-        self._density = min(_MOST_DENSITY, 1.25 * self._density)
+        self._density = min(_MOST_DENSITY, 1.4 * self._density)
 
     def _is_slow(self, aim: float) -> bool:
         losses = self._fresh_losses
