@@ -19,6 +19,7 @@ from lampinn.cli.train import run, train
 from lampinn.errors import BackendError, InputError
 
 COMMANDS: list[Callable[..., int | None]] = [run, train, solve, infer, compare, plugins, new_plugin]
+MAX_WARNINGS = 20
 
 app = typer.Typer(
     help="Train once on a family of PDEs, then solve each new design in moments.",
@@ -53,7 +54,7 @@ def _with_plain_messages(command: Callable[..., int | None]) -> Callable[..., No
     def guarded(**arguments: Any) -> None:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: _say(f"Warning: {message}")  # type: ignore[assignment]
+                warnings.showwarning = _warning_printer()
                 status = command(**arguments)
         except (InputError, BackendError, OSError) as error:
             _say(f"Error: {error}")
@@ -64,6 +65,22 @@ def _with_plain_messages(command: Callable[..., int | None]) -> Callable[..., No
         raise typer.Exit(status or 0)
 
     return guarded
+
+
+def _warning_printer() -> Callable[..., None]:
+    """A long table can draw a warning from each task, so only the first few are shown."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: Any) -> None:
+        if str(message) not in shown and len(shown) <= MAX_WARNINGS:
+            shown.add(str(message))
+            _say(
+                f"Warning: {message}"
+                if len(shown) <= MAX_WARNINGS
+                else "No more warnings are shown."
+            )
+
+    return show
 
 
 def _say(text: str) -> None:

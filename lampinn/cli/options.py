@@ -14,7 +14,13 @@ from lampinn.lam.settings import BACKENDS, PRESETS, Settings, preset
 
 
 def input_file(meaning: str) -> Any:
-    return typer.Option(help=meaning, exists=True, dir_okay=False, metavar="FILE")
+    return typer.Option(help=meaning, exists=True, metavar="FILE", callback=_rereadable)
+
+
+def _rereadable(path: Path | None) -> Path | None:
+    if path is not None and not path.is_file():
+        raise typer.BadParameter(f"{path} must be a file, not a folder or a pipe.")
+    return path
 
 
 FamilyName = Annotated[

@@ -2,9 +2,12 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from lampinn.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
@@ -18,6 +21,8 @@ def atomic_path(path: StrPath, durable: bool = True) -> Iterator[Path]:
     A `durable` file reaches the disk before it replaces the old one, so it survives a power cut.
     """
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is a folder or a device, and cannot be replaced by a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f"{DRAFT_PREFIX}{secrets.token_hex(8)}{target.suffix}")
     try:
@@ -25,6 +30,8 @@ def atomic_path(path: StrPath, durable: bool = True) -> Iterator[Path]:
         if durable:
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lampinn.errors import InputError
 from lampinn.files.container import Arrays, read_container, write_container
-from lampinn.lam.records import is_record, record_fields
+from lampinn.lam.records import is_record, record_values
 
 KIND, VERSION = "lampinn checkpoint", 1
 MISSING: Any = object()
@@ -62,8 +62,7 @@ def _packed(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, dict):
         return ["dict", *(_packed(pair, arrays) for pair in value.items())]
     if is_record(kind):
-        values = {name: getattr(value, name) for name in record_fields(kind)}
-        return ["record", kind.__module__, kind.__name__, _packed(values, arrays)]
+        return ["record", kind.__module__, kind.__name__, _packed(record_values(value), arrays)]
     raise TypeError(f"A checkpoint holds plain data, arrays and lampinn's records, not {kind}.")
 
 

@@ -122,7 +122,13 @@ class Model:
             yield from self._transfer_each(batch, request.steps, data)
 
     def _transfer(self, tasks: list[Task], steps: int | None, data: Data | None) -> list[Solution]:
-        return transfer(self.family, self.settings, self.trained, tasks, steps, data)
+        solutions = transfer(self.family, self.settings, self.trained, tasks, steps, data)
+        return [
+            each
+            if each.status == "diverged"
+            else replace(each, error_estimate=self.newton.estimate(each))
+            for each in solutions
+        ]
 
     def _transfer_each(
         self, tasks: list[Task], steps: int | None, data: Data | None

@@ -105,7 +105,11 @@ def _check_scales(family: Family, scales: Scales) -> None:
     divisors = [("the half widths", scales.half_width, dimensions)]
     divisors += [("the amplitudes", scales.amplitude, fields)]
     divisors += [
-        (f"the sizes of {term.name}", scales.sizes.get(term.name, ()), (len(term.residuals),))
+        (
+            f"the sizes of {term.name}",
+            scales.sizes.get(term.name, np.empty(0)),
+            (len(term.residuals),),
+        )
         for term in family.terms
     ]
     for name, values, shape in divisors:

@@ -20,7 +20,7 @@ def to_stored(value: Any, where: str, arrays: Arrays) -> Any:
         arrays[where] = value if isinstance(value, np.ndarray) else value.numpy(force=True)
         return where
     if is_record(type(value)):
-        value = {name: getattr(value, name) for name in record_fields(type(value))}
+        value = record_values(value)
     if isinstance(value, Mapping):
         return {key: to_stored(item, f"{where}.{key}", arrays) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -40,7 +40,7 @@ def from_stored(kind: Any, stored: Any, where: str, arrays: Arrays) -> Any:
     if origin in (np.ndarray, torch.Tensor) and stored == where and where in arrays:
         return arrays[where] if origin is np.ndarray else torch.from_numpy(arrays[where])
     if is_record(origin) and isinstance(stored, dict):
-        known = record_fields(origin).items()
+        known = _record_fields(origin).items()
         values = {name: inner(each, name) for name, each in known if name in stored}
         try:
             return origin(**values)
@@ -66,8 +66,12 @@ def is_record(kind: Any) -> bool:
     )
 
 
+def record_values(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in _record_fields(record.__class__)}
+
+
 @cache
-def record_fields(kind: Any) -> dict[str, Any]:
+def _record_fields(kind: Any) -> dict[str, Any]:
     """The name and type of each of the constructor's arguments."""
     annotations = typing.get_type_hints(kind)
     if not dataclasses.is_dataclass(kind):

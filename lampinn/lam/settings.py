@@ -87,13 +87,15 @@ def preset(name: str = "default", **overrides: Any) -> Settings:
     if unknown := sorted(overrides.keys() - names):
         raise InputError(f"There is no setting {unknown[0]!r}. They are: {', '.join(names)}.")
     given = {key: value for key, value in overrides.items() if value is not None}
-    return Settings(**(PRESETS[name] | given | {"preset": name}))
+    given["preset"] = name
+    return Settings(**(PRESETS[name] | given))
 
 
 def checked_number(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
     """`value` as a plain int or float, if it is one and lies from `low` to `high`."""
     wanted, noun = (Integral, "a whole number") if kind is int else (Real, "a number")
-    if isinstance(value, bool) or not isinstance(value, wanted) or not low <= value <= high:
+    is_number = isinstance(value, wanted) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
         limits = f"from {low:,} to {high:,}" if math.isfinite(high) else f"of at least {low:,}"
         raise InputError(f"{name} must be {noun} {limits}, not {value!r}.")
     return kind(value)

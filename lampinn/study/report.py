@@ -120,7 +120,9 @@ def _convergence(model: Model, solutions: Sequence[Solution]) -> list[Block]:
     if tasks:
         blocks.append(Picture(figures.tasks_figure(tasks), "The loss on the new tasks."))
     if without := len(solutions) - len(tasks):
-        blocks.append(f"{without} of the {len(solutions)} tasks took no step, and have no curve.")
+        blocks.append(
+            f"{without} of the {len(solutions)} tasks needed no iteration, and have no curve."
+        )
     return blocks
 
 
@@ -129,7 +131,10 @@ def _routing(model: Model, solutions: Sequence[Solution]) -> list[Block]:
     routes = np.array([_route(solution, count) for solution in solutions])
     if not np.isfinite(routes).any():
         return ["No task's solution has routing weights."]
-    caption = "The weight of each cluster's input network in the first network of each solution."
+    caption = (
+        "The weight of each cluster's input network in the network that a solution is built on. "
+        "A task that needs no iteration keeps the weights that it starts from."
+    )
     return [Picture(figures.routing_figure(routes), caption)]
 
 

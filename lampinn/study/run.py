@@ -1,10 +1,10 @@
 """The main job: train, solve the benchmark tasks, score them and report."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from lampinn.lam.model import Model
+from lampinn.lam.records import record_values
 from lampinn.lam.request import Request
 from lampinn.lam.settings import Settings
 from lampinn.lam.work import Work
@@ -19,7 +19,7 @@ from lampinn.study.training import train_model
 MODEL, REPORT = "model.lampinn", "report.html"
 WRITES = (*results.WRITES, MODEL, REPORT)
 TASKS_WITHOUT_BENCHMARK = 5
-PIECE_TASKS = 2
+PIECE_TASKS = 16
 
 
 def run_family(
@@ -53,11 +53,9 @@ def _solve(model: Model, request: Request, tasks: list[Task], work: Work) -> lis
     starts = range(0, len(tasks), PIECE_TASKS)
     pieces = {str(start): (tasks[start : start + PIECE_TASKS],) for start in starts}
     solved = work.map("Solving", _solve_piece, pieces, (model, request))
-    return [Solution(model.family, **parts) for piece in solved for parts in piece]
+    return [Solution(**parts | {"family": model.family}) for piece in solved for parts in piece]
 
 
 def _solve_piece(model: Model, request: Request, tasks: list[Task]) -> list[dict[str, Any]]:
     """The solutions without their family, which a checkpoint does not hold."""
-    names = [field.name for field in fields(Solution) if field.name != "family"]
-    solutions = model.solutions(tasks, request)
-    return [{name: getattr(solution, name) for name in names} for solution in solutions]
+    return [record_values(each) | {"family": None} for each in model.solutions(tasks, request)]

@@ -1,5 +1,6 @@
 """Streams designs through a model into results.csv and field files, in flat memory."""
 
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,9 +21,8 @@ from lampinn.study.designs import Designs
 from lampinn.study.results import Layout, Row, save_fields, write_results
 
 # A piece is the most that an interruption loses, and the least that shares work between tasks.
-PIECES = 200
 PIECE_TASKS = (8, 512)
-PIECE_TASKS_WITH_FILES = 16
+PIECE_TASKS_WITH_FILES = 32
 PIECE_POINT_BYTES = 2**24
 
 
@@ -76,12 +76,12 @@ def solve_designs(order: Order, designs: Designs, folder: Path, work: Work) -> i
 
 
 def _piece_size(order: Order, designs: int) -> int:
-    """It follows from the job alone, so that no result depends on the number of workers."""
+    """A power of two near twice the root of the count, whatever the number of workers."""
     fewest, most = PIECE_TASKS
     if order.field_files:
         point_bytes = len(order.at.content) if order.at else 0
         most = min(PIECE_TASKS_WITH_FILES, 1 + PIECE_POINT_BYTES // (1 + point_bytes))
-    return min(most, max(fewest, designs // PIECES))
+    return min(most, max(fewest, 2 ** round(1 + math.log2(designs) / 2)))
 
 
 def _pieces(designs: Designs, size: int) -> Iterator[tuple[str, Arguments]]:

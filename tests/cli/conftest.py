@@ -36,7 +36,7 @@ def small(small_settings):
 def table(tmp_path):
     """Reads a CSV file as a list of mappings, without the times, which differ between runs."""
 
-    def read(path, drop=("seconds",)):
+    def read(path, drop=("seconds", "training_seconds")):
         with (tmp_path / path).open(encoding="utf-8", newline="") as file:
             return [{k: v for k, v in row.items() if k not in drop} for row in csv.DictReader(file)]
 

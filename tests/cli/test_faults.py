@@ -16,6 +16,15 @@ from lampinn.files.container import read_container
 from lampinn.lam.checkpoints import Checkpoints
 from lampinn.lam.model_file import KIND, VERSION
 
+# The default solver's rows are left out: it is given as much time as Adam happened to take.
+SMALL_COMPARISON = ["--methods=reptile,transfer", "--quick", "--budget=100", "--no-default-solver"]
+
+WAITING_JOB = """
+from pathlib import Path
+from lampinn.study.output import OutputFolder
+OutputFolder(Path("out"), "other", []).fill(lambda *_: len(input("started\\n")), False)
+"""
+
 KILLED_AT_THIRD_CHECKPOINT = """
 import itertools, signal
 from lampinn.cli.main import main
@@ -37,14 +46,21 @@ def ctrl_c_is_heard():
     signal.signal(signal.SIGINT, handler)
 
 
-@pytest.fixture(params=["train default", "train paper", "solve"])
+@pytest.fixture(
+    params=[
+        "train default",
+        "train paper",
+        "solve",
+        pytest.param("compare", marks=pytest.mark.slow),
+    ]
+)
 def command(request, rod_file, rod_models, small, designs):
     """The command's arguments, up to the value of --out."""
     name, *preset = request.param.split()
     arguments = {
         "train": [rod_file, *small, "--preset", *preset],
-        "solve": [rod_models["default"], "--tasks", designs(26)],
-        "compare": [rod_file, *small, "--methods=lam,reptile", "--seeds=2", "--budget=300"],
+        "solve": [rod_models["default"], "--tasks", designs(25)],
+        "compare": [rod_file, *small, *SMALL_COMPARISON],
     }
     return [name, *map(str, arguments[name]), "--out"]
 
@@ -57,7 +73,7 @@ def outcome(table):
             document, arrays = read_container(path, KIND, VERSION)
             return document, {key: array.tobytes() for key, array in arrays.items()}
         files = {file.name: file.read_bytes() for file in path.glob("fields/*")}
-        return table(path / "results.csv"), files
+        return {file.name: table(file) for file in path.glob("*.csv")}, files
 
     return read
 
@@ -167,3 +183,25 @@ def test_a_full_disk_leaves_the_earlier_files_whole(lampinn, command, outcome):
         assert outcome("out") == earlier
     assert lampinn(*command, "out", "--overwrite").status == 0
     assert outcome("out") == earlier
+
+
+def test_a_folder_in_use_is_refused(rod_models, lampinn):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", WAITING_JOB], **pipes) as other:
+        other.stdout.readline()
+        finished = lampinn("solve", rod_models["paper"], "--set=k=2", "--set=A=1", "--out=out")
+        other.communicate(b"\n")
+    assert finished.status == 2
+    assert "Another lampinn command" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    "option", ["width", "meta-depth", "clusters", "interior", "transfer-steps"]
+)
+def test_limits_refuse_within_little_memory_and_time(option, tmp_path):
+    capped = 'ulimit -v 500000 -t 5; exec "$0" -m lampinn run burgers --out out "$1"'
+    command = ["bash", "-c", capped, sys.executable, f"--{option}={10**12}"]
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert finished.returncode == 2
+    assert f"{option.replace('-', '_')} must be a whole number from" in finished.stderr
+    assert not list(tmp_path.iterdir())

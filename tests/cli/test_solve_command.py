@@ -26,7 +26,8 @@ def test_one_task_gives_a_row_and_a_field_file(solve, table):
         *("k", "A", "status", "error_estimate", "steps", "seconds", "backend", "fields"),
         *("mse", "rel_l2", "total"),
     ]
-    assert (row["status"], row["backend"], row["extrapolated"]) == ("converged", "cpu", "false")
+    assert (row["status"], row["extrapolated"]) == ("converged", "false")
+    assert row["backend"] in ("cpu", "cuda")
     assert float(row["total"]) == pytest.approx(1.5 * (1 - math.exp(-2.2)) / 2.2, rel=1e-4)
     mesh = meshio.read(Path("out", row["fields"]))
     assert mesh.point_data["u"] == pytest.approx(1.5 * np.exp(-2.2 * mesh.points[:, 0]), abs=1e-4)
@@ -103,6 +104,7 @@ def test_earlier_results_are_replaced_only_when_asked(solve, table):
         ((*ONE, "--workers", "0"), "", "workers must be"),
         ((*ONE, "--workers", "2", "--scheduler", "tcp://127.0.0.1:0"), "", "not both"),
         (("--tasks", "absent.csv"), "", "absent.csv"),
+        (("--tasks", "."), "", "must be a file"),
         (("--tasks", "in.csv"), "k,A\n", "no rows"),
         (("--tasks", "in.csv"), "k\n2\n", "no column is named A"),
         (("--tasks", "in.csv"), "k,A\n2,1\n2,one\n", "in.csv, line 3"),

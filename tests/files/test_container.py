@@ -49,3 +49,11 @@ def test_a_failed_write_names_the_file_and_leaves_the_old_one(tmp_path):
         raise OSError(errno.ENOSPC, "No space left on device")
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_replaced_file_stays_private_and_a_folder_is_not_replaced(stored):
+    stored.chmod(0o600)
+    write_container(stored, "sample", 1, {}, {})
+    assert stored.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(InputError, match="folder"):
+        write_container(stored.parent, "sample", 1, {}, {})

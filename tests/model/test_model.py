@@ -29,6 +29,7 @@ def test_both_solvers_work_on_both_presets(rod_models, preset):
     assert (newton.status, adam.status, adam.steps) == ("converged", "budget", 1000)
     assert error_of(newton) < 1e-4
     assert error_of(adam) < 3e-2
+    assert adam.error_estimate == pytest.approx(error_of(adam), rel=0.5)
     assert model.solve(TASK).status == {"default": "converged", "paper": "budget"}[preset]
 
 
