@@ -51,6 +51,20 @@ def nested(depth):
     return expression
 
 
+def doubled(times):
+    """Small in memory, since its halves are shared, but 2**times nodes as a tree."""
+    expression = x
+    for _ in range(times):
+        expression = sp.Add(expression, expression, evaluate=False)
+    return expression
+
+
+def many_coordinates(names):
+    coordinates = lp.coordinates(names)
+    domain = lp.Box(dict.fromkeys(coordinates, (0, 1)))
+    return lp.Family("many", domain, lp.fields("f", *coordinates) - 1)
+
+
 def many_fields(count):
     fields = lp.fields(" ".join(f"f{i}" for i in range(count)), x)
     return line([field.diff(x) for field in fields], list(fields), [])
@@ -95,6 +109,13 @@ REFUSED = {
         w.diff(x, 2) + k, benchmark=[{"K": 1}]
     ),
     "17 fields, and the limit is 16": lambda: many_fields(17),
+    "5 coordinates, and the limit is 4": lambda: many_coordinates("a b c d e"),
+    "65 parameters, and the limit is 64": lambda: line(
+        w.diff(x, 2) + sum(lp.parameter(f"p{i}", 0, 1) for i in range(65))
+    ),
+    "and the limit is 1024": lambda: line([w.diff(x, 2)] * 1025),
+    "more than 200,000 operations": lambda: line(doubled(60)),
+    "cannot be stored.* too large": lambda: line(w.diff(x, 2) + x**5000),
     "nested more than 100 deep": lambda: line(w.diff(x, 2) + nested(120)),
     "from low to high": lambda: lp.parameter("a", 2, 1),
     "range must be positive": lambda: lp.parameter("a", 0, 1, scale="log"),
