@@ -169,15 +169,16 @@ class Context(Engine):
 
     def _native_rates(self, networks: Sequence[nn.Module], rate: float) -> list[float] | None:
         """The rate of each layer, if the networks are alike and made of their own parameters."""
-        plans, parameters = set(), []
+        plans: set[tuple[Shape, tuple[bool, ...]]] = set()
+        parameters = []
         for layers in map(layers_of, networks):
             if layers is None or not all(isinstance(t, nn.Parameter) for t in layers.tensors()):
                 return None
             parameters += layers.tensors()
-            plans.add((flatten(layers)[0], *(t.requires_grad for t in layers.tensors())))
+            plans.add((flatten(layers)[0], tuple(t.requires_grad for t in layers.tensors())))
         if len(plans) > 1 or len(set(map(id, parameters))) < len(parameters):
             return None
-        shape, *trains = plans.pop()
+        shape, trains = plans.pop()
         dense, routing = trains[: 2 * len(shape.layers)], trains[2 * len(shape.layers) :]
         if dense[::2] != dense[1::2]:  # a bias is frozen without its weight, or the reverse
             return None

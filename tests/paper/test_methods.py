@@ -112,10 +112,9 @@ def test_conmls_contrast_is_in_cosine_distances_and_its_step_lowers_it(new_conte
 
 
 def test_mads_codes_tell_the_tasks_apart(learned):
-    _, context, (decoder, codes), _ = learned("mad")
-    networks = [Computed(context, lambda code=code: decoder.at(code)) for code in codes]
+    _, context, manifold, _ = learned("mad")
     for own in (0, 8):
-        assert context.losses(networks, [context.tasks[own]] * 9).argmin() == own
+        assert context.losses(manifold.networks, [context.tasks[own]] * 9).argmin() == own
 
 
 def test_dats_gives_the_largest_share_to_the_task_that_is_left_unsolved(learned):
@@ -130,29 +129,26 @@ def test_dats_gives_the_largest_share_to_the_task_that_is_left_unsolved(learned)
     assert float(shares.sum()) == pytest.approx(1)
 
 
-def test_dats_turns_shares_into_points_or_into_weights(new_context, monkeypatch):
-    shares = torch.tensor([0.6] + [0.05] * 8)
-    monkeypatch.setattr(Dats, "shares", lambda *_: shares)
-    counts, losses = set(), {}
-    for variant in Dats().variants():
-        context = new_context()
-        original = context.losses
+def test_dats_turns_shares_into_points(new_context, monkeypatch):
+    monkeypatch.setattr(Dats, "shares", lambda *_: torch.tensor([0.6] + [0.05] * 8))
+    context, counts = new_context(budget=400), {}
+    original = context.losses
 
-        def spy(networks, tasks, interior, context=context, original=original):
-            counts.update(zip(map(context.tasks.index, tasks), interior or (), strict=False))
-            return original(networks, tasks, interior=interior)
+    def spy(networks, tasks, interior):
+        counts.update(zip(map(context.tasks.index, tasks), interior, strict=True))
+        return original(networks, tasks, interior=interior)
 
-        context.losses = spy
-        decoder, codes = variant.train(context)
-        network = Computed(context, lambda decoder=decoder, codes=codes: decoder.at(codes[0]))
-        losses[variant.variant] = original([network], context.tasks[:1])
-    assert {(0, int(0.6 * 9 * 48)), (1, int(0.05 * 9 * 48))} <= counts
+    monkeypatch.setattr(context, "losses", spy)
+    Dats().train(context)
+    assert [counts[task] for task in range(9)] == [int(0.6 * 9 * 48)] + [int(0.05 * 9 * 48)] * 8
 
-    shares[:] = 1 / 9
-    context = new_context()
-    decoder, codes = Dats(variant="weights").train(context)
-    even = context.loss(Computed(context, lambda: decoder.at(codes[0])), context.tasks[0])
-    assert losses["weights"] < even
+
+def test_dats_weights_solve_the_favoured_task_better(new_context, monkeypatch):
+    def first_loss(shares):
+        monkeypatch.setattr(Dats, "shares", lambda *_: torch.tensor(shares))
+        return Dats(variant="weights").train(new_context()).losses([0])
+
+    assert first_loss([0.6] + [0.05] * 8) < first_loss([1 / 9] * 9)
 
 
 @pytest.mark.parametrize("name", ["p2inn", "hyper-lr"])

@@ -59,7 +59,7 @@ def cluster_counts(surveyed: Trained, clusterers: Sequence[Clusterer], seed: int
     """Each clusterer's separation and stability at each K, and which K it leads to."""
     rows = []
     for clusterer in clusterers:
-        name = {"clusterer": clusterer.name}
+        name: Row = {"clusterer": clusterer.name}
         try:
             clusters = choose_clusters(surveyed.embedding, clusterer, seed=seed)
         except (Exception, SystemExit) as error:

@@ -125,7 +125,7 @@ def _lines(panel: Axes, rows: Sequence[Row], across: str, styles: Styles) -> Non
     whole = [row for row in rows if "mean" in row]
     for key, line in grouped(whole, "method", "variant").items():
         xs, ys = ([row[name] for row in line] for name in (across, "mean"))
-        panel.plot(xs, ys, label=literal(label_of(line[0])), **styles[key])  # type: ignore[index]
+        panel.plot(xs, ys, label=literal(label_of(line[0])), **styles[key])
     _logarithmic(panel, "y", np.array([row["mean"] for row in whole]))
 
 

@@ -85,8 +85,12 @@ class Protocol:
         try:
             return self._trial(entrant, replace(self.settings, seed=seed, **rates), full)  # type: ignore[arg-type]
         except (Exception, SystemExit) as error:
-            failed = {"steps": entrant.steps, "status": "failed", "message": describe(error)}
-            return Trial([{"task": number} | failed for number in range(1, len(self.cases) + 1)])
+            return Trial(self.failure(entrant.steps, describe(error)))
+
+    def failure(self, steps: int, cause: str) -> list[Row]:
+        """The rows of an entrant that gave no result."""
+        failed = {"steps": steps, "status": "failed", "message": cause}
+        return [{"task": number} | failed for number in range(1, len(self.cases) + 1)]
 
     def _trial(self, entrant: Entrant, settings: Settings, full: bool) -> Trial:
         learner = _Learner(self, entrant.method, settings)

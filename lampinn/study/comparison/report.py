@@ -10,6 +10,7 @@ from lampinn.errors import InputError
 from lampinn.lam.settings import Settings
 from lampinn.lam.work import Work
 from lampinn.problem.family import Family
+from lampinn.solvers.solution import Solution
 from lampinn.study.comparison import figures
 from lampinn.study.comparison.cases import Row, solution_of
 from lampinn.study.comparison.plan import CONVENTIONAL, CONVENTIONAL_FACTOR, Plan
@@ -113,7 +114,8 @@ def _convergence(tables: Tables, measure: str) -> list[Block]:
 
 def _fields(findings: Findings, summary: list[Row], folder: Path) -> list[Block]:
     protocol = findings.protocol
-    family, task, solutions = protocol.family, protocol.cases[0].task, {}
+    family, task = protocol.family, protocol.cases[0].task
+    solutions: dict[str, Solution] = {}
     ranked = sorted((row for row in summary if "mean" in row), key=lambda row: row["mean"])
     for row in sorted(ranked, key=lambda row: row["method"] != "lam"):
         windows = findings.windows.get(f"{row['method']}/{row['variant']}")

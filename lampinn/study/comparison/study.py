@@ -1,7 +1,6 @@
 """Runs a comparison piece by piece, so that it can be shared out, interrupted and resumed."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import mean
@@ -12,13 +11,11 @@ from lampinn.lam.clusters import Clusterer
 from lampinn.lam.context import Context
 from lampinn.lam.lam_method import LamPinn
 from lampinn.lam.method import Method
-from lampinn.lam.modules import train_modules
-from lampinn.lam.settings import Settings, preset
+from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
 from lampinn.lam.work import Work
 from lampinn.problem.design import random_tasks
 from lampinn.problem.family import Family
-from lampinn.solvers.modules import Modules
 from lampinn.solvers.solution import Window
 from lampinn.study.comparison import default_solver, experiments
 from lampinn.study.comparison.cases import Row, case_of, outlying_cases
@@ -88,7 +85,7 @@ def run_study(family: Family, settings: Settings, plan: Plan, work: Work) -> Fin
 
     runs, results = rows_of(searched), rows_of(entrants, last=True)
     if plan.default_solver:
-        for rungs in _default_solver(protocol, seeds, _allowance(results), work):
+        for rungs in default_solver.rungs_of(protocol, seeds, _allowance(results), work):
             runs += [row for rung in rungs for row in rung]
             results += rungs[-1]
 
@@ -165,33 +162,3 @@ def _allowance(results: list[Row]) -> float:
     timed = [row for row in results if "seconds" in row]
     first = [row["seconds"] for row in timed if row["method"] == timed[0]["method"]]
     return mean(first) if first else 0.0
-
-
-def _default_solver(
-    protocol: Protocol, seeds: range, seconds: float, work: Work
-) -> list[list[list[Row]]]:
-    """For the trained and the cold solver, and for each seed of its points, the rungs of rows."""
-    family, given = protocol.family, protocol.settings
-    settings = preset("default", seed=given.seed, backend=given.backend, clusterer=given.clusterer)
-
-    def train() -> tuple[Modules, float]:
-        started = time.perf_counter()
-        _, modules = train_modules(family, settings, protocol.clusterer, work.within("default"))
-        return modules, time.perf_counter() - started
-
-    starts = {
-        ("lam", "default"): work.once("default", train),
-        ("scratch", "cold"): (Modules(), 0.0),
-    }
-    pieces, labels = {}, []
-    for (method, variant), (modules, training_seconds) in starts.items():
-        for seed in seeds:
-            pieces[f"{variant}/{seed}"] = (modules, seed)
-            label = {"method": method, "variant": variant, "solver": "newton", "seed": seed}
-            labels.append(label | {"training_seconds": training_seconds})
-    shared = (family, protocol.cases, settings.backend, seconds)
-    found = work.map("Default solver", default_solver.within_time, pieces, shared)
-    return [
-        [[label | row for row in rung] for rung in rungs]
-        for label, rungs in zip(labels, found, strict=True)
-    ]

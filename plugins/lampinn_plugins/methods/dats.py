@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 import lampinn as lp
 from lampinn_plugins.methods.computed import Computed
-from lampinn_plugins.methods.mad import Mad
+from lampinn_plugins.methods.mad import Mad, Manifold
 
 TRAINING, VALIDATION = 0, 1  # draws of points
 FEWEST_POINTS = 10
@@ -25,13 +25,8 @@ class Dats(Mad):
     def variants(self) -> list[lp.Method]:
         return [self, replace(self, variant="weights")]
 
-    def learn(
-        self,
-        context: lp.Context,
-        parameters: list[Tensor],
-        networks: list[Computed],
-        codes: list[Tensor],
-    ) -> None:
+    def train(self, context: lp.Context) -> Manifold:
+        manifold = Manifold(context, self.code_size, self.code_penalty)
         count = len(context.tasks)
         # A review takes two gradients a task. The last pass may meet only its costly tasks.
         batches = context.batches(self.batch, reserve=(2 * self.reviews + 4) * count)
@@ -40,17 +35,17 @@ class Dats(Mad):
 
         def objective(step: int) -> Tensor:
             if step and step % period == 0:
-                efforts[:] = (count * self.shares(context, parameters, networks)).tolist()
+                shares = self.shares(context, manifold.parameters, manifold.networks)
+                efforts[:] = (count * shares).tolist()
             batch = batches[step]
             if self.variant == "weights":
-                losses = self.losses(context, networks, codes, batch)
+                losses = manifold.losses(batch)
                 return losses * losses.new_tensor([efforts[index] for index in batch])
-            points = [int(efforts[index] * context.settings.interior) for index in batch]
-            return self.losses(
-                context, networks, codes, batch, [max(FEWEST_POINTS, n) for n in points]
-            )
+            points = (int(efforts[index] * context.settings.interior) for index in batch)
+            return manifold.losses(batch, [max(FEWEST_POINTS, own) for own in points])
 
-        context.minimise(parameters, objective, len(batches))
+        context.minimise(manifold.parameters, objective, len(batches))
+        return manifold
 
     def shares(
         self, context: lp.Context, parameters: list[Tensor], networks: list[Computed]

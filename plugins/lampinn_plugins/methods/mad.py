@@ -1,5 +1,6 @@
 """MAD (Huang et al., arXiv 2111.08823): one decoder, and a free latent code for each task."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 
@@ -25,7 +26,24 @@ class Decoder:
         return [(weight, bias.addmv(self.code_weight, code)), *rest]
 
 
-State = tuple[Decoder, list[Tensor]]  # with each design task's code
+class Manifold:
+    """A decoder, and a code for each design task."""
+
+    def __init__(self, context: lp.Context, code_size: int, code_penalty: float) -> None:
+        self._context, self._penalty = context, code_penalty
+        code_weight = normal(context, context.shape.width, code_size, deviation=0.1)
+        self.decoder = Decoder(dense_layers(context, context.initial()), code_weight)
+        self.codes = [normal(context, code_size, deviation=code_size**-0.5) for _ in context.tasks]
+        self.networks = [Computed(context, partial(self.decoder.at, code)) for code in self.codes]
+        self.parameters = [*self.decoder.tensors(), *self.codes]
+
+    def losses(self, batch: list[int], interior: list[int] | None = None) -> Tensor:
+        """Of the design tasks with these indices."""
+        tasks = [self._context.tasks[index] for index in batch]
+        networks = [self.networks[index] for index in batch]
+        codes = torch.stack([self.codes[index] for index in batch])
+        physics = self._context.losses(networks, tasks, interior=interior)
+        return physics + self._penalty * codes.square().mean(dim=1)
 
 
 @dataclass(frozen=True)
@@ -37,46 +55,12 @@ class Mad(lp.Method):
     code_penalty: float = 1e-4
     batch: int = 3
 
-    def train(self, context: lp.Context) -> State:
-        size = self.code_size
-        layers = dense_layers(context, context.initial())
-        decoder = Decoder(layers, normal(context, context.shape.width, size, deviation=0.1))
-        codes: list[Tensor] = [normal(context, size, deviation=size**-0.5) for _ in context.tasks]
-        networks = [Computed(context, partial(decoder.at, code)) for code in codes]
-        self.learn(context, [*decoder.tensors(), *codes], networks, codes)
-        return decoder, codes
-
-    def learn(
-        self,
-        context: lp.Context,
-        parameters: list[Tensor],
-        networks: list[Computed],
-        codes: list[Tensor],
-    ) -> None:
+    def train(self, context: lp.Context) -> Manifold:
+        manifold = Manifold(context, self.code_size, self.code_penalty)
         batches = context.batches(self.batch)
+        context.minimise(manifold.parameters, lambda k: manifold.losses(batches[k]), len(batches))
+        return manifold
 
-        def objective(step: int) -> Tensor:
-            return self.losses(context, networks, codes, batches[step])
-
-        context.minimise(parameters, objective, len(batches))
-
-    def losses(
-        self,
-        context: lp.Context,
-        networks: list[Computed],
-        codes: list[Tensor],
-        batch: list[int],
-        interior: list[int] | None = None,
-    ) -> Tensor:
-        tasks = [context.tasks[index] for index in batch]
-        physics = context.losses([networks[index] for index in batch], tasks, interior=interior)
-        return physics + self.code_penalty * torch.stack([codes[i] for i in batch]).square().mean(1)
-
-    def start(self, context: lp.Context, state: State, task: lp.Task) -> nn.Module:
-        shared, codes = state
-        layers: list[Dense] = [
-            (trainable(weight), trainable(bias)) for weight, bias in shared.layers
-        ]
-        decoder = Decoder(layers, trainable(shared.code_weight))
-        code = trainable(codes[context.nearest(task)])
+    def start(self, context: lp.Context, state: Manifold, task: lp.Task) -> nn.Module:
+        decoder, code = deepcopy(state.decoder), trainable(state.codes[context.nearest(task)])
         return Computed(context, partial(decoder.at, code), [*decoder.tensors(), code])
