@@ -19,7 +19,7 @@ from lampinn.solvers.verdict import MARGIN
 
 TARGET = MARGIN * TOLERANCE
 DESIGN_WORK = 6e12  # for all the design tasks together
-_MODULE_TARGET = 2 * TOLERANCE  # composing about a module gains the rest
+_MODULE_TARGET = 0.7 * TOLERANCE  # composing about a module gains the rest
 _ROUGH_STEPS = 20
 
 

@@ -38,6 +38,11 @@ class Recipe:
     def __mul__(self, factor: float) -> "Recipe":
         return Recipe(round(factor * self.variations), round(factor * self.waves))
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether waves do the work, so that each further one gains much."""
+        return self.waves > self.variations
+
     def for_one_guide(self) -> "Recipe":
         """A small recipe serves only where all the modules are pooled."""
         return self if self.variations + self.waves >= Recipe.variations else Recipe()

@@ -217,7 +217,8 @@ class Subproblem:
     def _edges(self, count: int, seed: int, task: Task) -> dict[Term, Points]:
         """About `count` even points for each condition that holds in this window."""
         rng, points = np.random.default_rng(seed), {}
-        drawn = math.ceil(count / (self.last - self.first))
+        share = self.last - self.first
+        drawn = count if share == 1 else math.ceil(max(count, 256) / share)
         for term in self._conditions:
             within = self._within(sample_term(self.family, term, task, drawn, rng))
             if len(within):

@@ -24,7 +24,7 @@ _PATIENCE = 3  # rounds over which progress is judged
 _HORIZON = 20  # rounds within which that progress must promise the aim
 _GROWTH = 1.4
 _PAYS = 0.6  # the share to which a wider network must cut the error, if another is to follow
-_MOST_DENSITY = 3.5
+_MOST_DENSITY = 5
 _ROUND_OFF = 1e-17  # the loss below which normal equations gain nothing
 _WARM_DAMPING = 1e-6
 
@@ -76,7 +76,7 @@ class WindowSolver:
                 excess = self._compose([guide], recipe, last_resort=slow)
             else:
                 excess = self._judge([guide], loss).error / self._target
-            aim = loss / min(max(2 * excess**2, 4), 1000) if recipe else self._enough
+            aim = loss / min(max(2 * excess**2, 4), max(10, excess)) if recipe else self._enough
             exhausted = not _ROUND_OFF < loss < math.inf
             if (slow or exhausted) and not self._is_done:
                 wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
@@ -109,31 +109,31 @@ class WindowSolver:
         return (self._target / self._gain) ** 2
 
     def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
-        """Over larger and larger pools while that looks likely to do; the error over the target."""
+        """Again on more points or features while that looks likely to do; error over target."""
         smaller_loss = math.inf
         while True:
-            arguments = (guides, recipe, self._density, self._budget, self._enough)
-            composed, loss = compose(self._sub, *arguments)
+            density = self._density
+            composed, loss = compose(self._sub, guides, recipe, density, self._budget, self._enough)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
             excess = math.sqrt(loss / self._enough)
             # The noise in measurements keeps the loss up, however good the solution.
             if excess < 3 or last_resort or self._budget.spent or self._sub.problem.data:
                 excess = self._judge(composed, loss).error / self._target
-            # A larger pool cuts the error about as much as the last enlargement did.
-            hope = min(
-                math.sqrt(smaller_loss / max(loss, 1e-300)),
-                100 if recipe.waves > recipe.variations else 4,
-            )
-            promising, smaller_loss = excess < hope, loss
-            if self._is_done or not promising or 2 * unknowns_of(composed) > MOST_WEIGHTS:
+            if self._is_done:
                 return excess
-            recipe = recipe.enlarged()
+            if self._density > density and excess < 3:
+                continue
+            # A larger pool cuts the error no more than the last enlargement did.
+            hope = min(math.sqrt(smaller_loss / max(loss, 1e-300)), 100 if recipe.is_smooth else 3)
+            if excess > hope or 2 * unknowns_of(composed) > MOST_WEIGHTS:
+                return excess
+            recipe, smaller_loss = recipe.enlarged(), loss
 
     def _refine(self, network: Networks, aim: float) -> tuple[Networks, float]:
         """Rounds of steps on fresh points, until the loss is at its aim or falls too slowly."""
         sub, budget, trained = self._sub, self._budget, math.inf
         while True:
-            bound = sub.collocation(network.shape.size, [network], self._density).bound
+            bound = sub.collocation(network.shape.size, [network], self._density**0.6).bound
             loss = fresh = squared(sub.residuals([network], bound))
             self._fresh_losses.append(fresh)
             if fresh > 10 * trained:
@@ -153,7 +153,7 @@ class WindowSolver:
             network = fitted
 
     def _add_points(self) -> None:
-        self._density = min(_MOST_DENSITY, 1.4 * self._density)
+        self._density = min(_MOST_DENSITY, 1.7 * self._density)
 
     def _is_slow(self, aim: float) -> bool:
         losses = self._fresh_losses
@@ -195,7 +195,7 @@ class WindowSolver:
         attempt = Attempt(sub.window(solution), found, float(own.relative))
         log.debug("estimated error %.1e at a loss of %.1e", attempt.error, found.loss)
         if 0 < loss < math.inf and 0 < attempt.error < math.inf:
-            self._gain = 1.2 * attempt.error / math.sqrt(max(loss, found.loss / 4))
+            self._gain = attempt.error / math.sqrt(max(loss, found.loss))
             if found.loss > 2 * loss:
                 self._add_points()
         if self._best is None or attempt.error <= self._best.error:
