@@ -50,6 +50,14 @@ def read_mesh(path: StrPath) -> SimplexMesh:
     )
 
 
+def is_mesh_file(path: StrPath) -> bool:
+    """By its suffix. Tecplot's .dat is more often a table."""
+    import meshio
+
+    suffix = Path(path).suffix.lower()
+    return suffix != ".dat" and suffix in meshio.extension_to_filetypes
+
+
 def as_simplices(kind: str, cells: Indices) -> Indices:
     """Every split starts at the lowest node, so that neighbours split a shared face alike."""
     base, cells = kind.rstrip("0123456789"), np.asarray(cells, dtype=np.int64)
@@ -81,6 +89,8 @@ def _read(path: Path) -> Any:
             return meshio.read(path)
     except (Exception, SystemExit) as error:
         cause = "it is damaged or of another format" if isinstance(error, SystemExit) else error
+        if "gmsh:physical" in str(error):
+            cause = "some cells are in no physical group; save it without Gmsh's Mesh.SaveAll"
         raise InputError(f"cannot read {path} as a mesh: {cause}") from None
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
-from lampinn.files.meshes import read_mesh
+from lampinn.files.meshes import is_mesh_file, read_mesh
 from lampinn.files.tables import Table, write_table
 from lampinn.files.vtk import write_pvd, write_vtu
 from lampinn.problem.family import Family
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 Places = StrPath | Mapping[Any, ArrayLike]
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 SERIES_LENGTH = 21
 
 
@@ -53,7 +52,7 @@ class Export:
         if moments is not None and at is not None and not _is_mesh(at):
             raise InputError("points carry their own times, so give at= or times=, not both")
 
-        if suffix == ".csv" and at is not None and _is_table(at):
+        if suffix == ".csv" and _is_table(at):
             self._extend_table(path, Table(str(at), self.family.coordinate_names))
         elif suffix == ".csv":
             self._write_table(path, self._grids(at, moments))
@@ -103,9 +102,10 @@ class Export:
         points = grid.points
         if family.time is not None:
             axis = family.coordinates.index(family.time)
-            arrays[family.time.name] = points[:, axis].copy()
-            if timeless or points.shape[1] > 3 or np.ptp(points[:, axis]) == 0:
-                points = np.delete(points, axis, axis=1)
+            times, points = points[:, axis].copy(), np.delete(points, axis, axis=1)
+            arrays[family.time.name] = times
+            if not timeless and np.ptp(times) > 0:
+                points = np.column_stack([points, times])
         write_vtu(path, points[:, :3], grid.kind, grid.corners, arrays)
 
     def _write_table(self, path: Path, grids: Iterator[Cells]) -> None:
@@ -160,12 +160,12 @@ def checked_resolution(resolution: Any) -> int | None:
     return resolution
 
 
-def _is_table(at: Places) -> bool:
-    return isinstance(at, str | os.PathLike) and Path(at).suffix.lower() in (*TABLE_SUFFIXES, "")
+def _is_mesh(at: Places | None) -> bool:
+    return isinstance(at, str | os.PathLike) and is_mesh_file(at)
 
 
-def _is_mesh(at: Places) -> bool:
-    return isinstance(at, str | os.PathLike) and not _is_table(at)
+def _is_table(at: Places | None) -> bool:
+    return isinstance(at, str | os.PathLike) and not is_mesh_file(at)
 
 
 def _vectors(arrays: dict[str, Array], axes: list[str]) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.tri import Triangulation
 
 from lampinn.errors import InputError
 from lampinn.files.meshes import as_simplices
@@ -53,7 +54,7 @@ def draw(
 
     columns, rows = min(len(values), PANELS_PER_ROW), ceil(len(values) / PANELS_PER_ROW)
     figure.set_size_inches(PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("compressed")
     figure.suptitle(title, parse_math=False)
     for index, (name, found) in enumerate(values.items(), start=1):
         panel = figure.add_subplot(rows, columns, index)
@@ -92,9 +93,9 @@ def _draw_surface(
     low, high = (values[finite].min(), values[finite].max()) if finite.any() else (0.0, 0.0)
     reach = max(-low, high)
     signed = min(-low, high) > 0.2 * reach
-    colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if signed else {}
-    drawn = triangles[finite[triangles].all(axis=1)]
-    surface = panel.tripcolor(*xs.T, drawn, values, shading="gouraud", rasterized=True, **colours)
+    colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if signed else {}
+    mesh = Triangulation(xs[:, 0], xs[:, 1], triangles[finite[triangles].all(axis=1)])
+    surface = panel.tripcolor(mesh, values, shading="gouraud", rasterized=True, **colours)
     panel.figure.colorbar(surface, ax=panel)
     panel.margins(0)
     width, height = np.ptp(xs, axis=0)

@@ -18,7 +18,7 @@ class Outside:
         self._family, self._seen, self._count, self._first = family, 0, 0, ""
 
     def inside(self, xs: Array, task: Task) -> Mask:
-        inside = np.isfinite(xs).all(axis=1)
+        inside = np.asarray(np.isfinite(xs).all(axis=1))
         inside[inside] = self._family.domain.contains(xs[inside], task)
         self._seen += len(xs)
         self._count += int(np.count_nonzero(~inside))

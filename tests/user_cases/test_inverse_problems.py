@@ -80,6 +80,7 @@ def test_an_unknown_in_a_condition_only():
     }
 
 
+@slow
 def test_unknowns_that_the_data_cannot_separate():
     model = lp.train(rod(lp.parameter("C", 0.5, 2), lp.parameter("k", 0.05, 0.3)))
     with pytest.warns(UserWarning, match="C and k .*not separately identifiable"):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
+from lampinn.files.meshes import as_simplices
 from lampinn.problem.geometry.box import Box
 from lampinn.problem.geometry.domain import Domain, Region
 from lampinn.problem.geometry.mesh import Mesh
@@ -16,7 +17,7 @@ from lampinn.problem.terms import Array, Task
 CELLS_PER_AXIS = {1: 400, 2: 100, 3: 24}
 SEGMENTS_PER_CURVE = 48  # at least, so that a small hole stays round
 SIMPLICES = {1: "line", 2: "triangle", 3: "tetra"}
-EXTRUDED = {"line": "quad", "triangle": "wedge", "quad": "hexahedron"}
+EXTRUDED = {"line": "quad", "quad": "hexahedron"}
 
 
 class Cells(NamedTuple):
@@ -109,7 +110,10 @@ def _extruded(base: Cells, line: Cells) -> Cells:
     points = np.hstack([np.tile(base.points, (len(line.points), 1)), line.points.repeat(count, 0)])
     bottom, top = (count * ends[:, None, None] + base.corners for ends in line.corners.T)
     corners = np.concatenate([bottom, top[..., ::-1] if base.kind == "line" else top], axis=2)
-    return Cells(points, EXTRUDED[base.kind], corners.reshape(-1, corners.shape[2]))
+    corners = corners.reshape(-1, corners.shape[2])
+    if base.kind == "triangle":  # readers disagree on which way a wedge turns
+        return _oriented(points, as_simplices("wedge", corners))
+    return Cells(points, EXTRUDED[base.kind], corners)
 
 
 def _triangulated(region: Region, resolution: int) -> Cells:
@@ -124,7 +128,9 @@ def _triangulated(region: Region, resolution: int) -> Cells:
     unit = (points - region.low) / size
     _, distinct = np.unique(np.round(unit / (4 * NEGLIGIBLE)), axis=0, return_index=True)
     points, unit = points[distinct], unit[distinct]
-    simplices = _segments(len(unit) - 1) if dimension == 1 else Delaunay(unit).simplices
+    # A lattice is full of ties, which Qhull is slow to break by itself.
+    shaken = unit + 1e-8 * np.random.default_rng(0).random(unit.shape)
+    simplices = _segments(len(unit) - 1) if dimension == 1 else Delaunay(shaken).simplices
     solid = np.abs(np.linalg.det(np.diff(unit[simplices], axis=1))) > 1e-13
     inside = region.distance(points[simplices].mean(axis=1), size) < 1e-12  # 0 on a union's seam
     return _oriented(points, simplices[solid & inside])

@@ -78,16 +78,13 @@ class Mesh(Domain):
     def _members(self) -> dict[str, np.ndarray]:
         """For each boundary, which of the exposed facets are in it."""
         outer = self._facets[self._exposed]
-        groups = {
+        groups: dict[str, Any] = {
             name: np.isin(outer, nodes).all(axis=1) for name, nodes in self._node_groups.items()
         }
         for name, facets in self._facet_groups.items():
             groups[name] = np.isin(_keys(outer), _keys(np.sort(facets, axis=1)))
-        if rest := np.flatnonzero(
-            ~np.any([np.zeros(len(outer)), *groups.values()], axis=0)
-        ).tolist():
-            groups[UNNAMED] = groups.get(UNNAMED, np.zeros(len(outer), bool))
-            groups[UNNAMED][rest] = True
+        claimed = np.any([np.zeros(len(outer), bool), *groups.values()], axis=0)
+        groups[UNNAMED] = groups.get(UNNAMED, False) | ~claimed
         return {name: members for name, members in groups.items() if members.any()}
 
     def region(self, task: Task) -> Region:

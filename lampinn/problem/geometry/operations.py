@@ -78,6 +78,7 @@ class SetOperation(Pair):
     """A face stays where the result lies on just one of its sides."""
 
     second_sign: ClassVar[float] = 1.0  # of the second shape's normals
+    adds: ClassVar[bool] = False  # whether the result reaches beyond the first shape
 
     def __init__(self, first: Domain, second: Domain) -> None:
         super().__init__(first, second)
@@ -118,7 +119,7 @@ class SetOperation(Pair):
             return [turned(patch, self.to_first, sign) for patch in patches]
 
         def volume() -> list[Patch]:
-            if isinstance(self, Union):
+            if self.adds:
                 beyond = cut(aligned(b.volume, 1.0), lambda xs, _: a.distance(xs, size) > 0)
                 return a.volume + beyond
             return cut(a.volume, lambda xs, _: self.combine(-np.ones(1), to_second(xs, size)) < 0)
@@ -130,7 +131,7 @@ class SetOperation(Pair):
 
         def second_stays(xs: Array, normals: Array) -> Mask:
             # Where faces coincide, the first shape's is the one that counts.
-            step, side = SIDESTEP * size * normals, 1 if isinstance(self, Union) else -1
+            step, side = SIDESTEP * size * normals, 1 if self.adds else -1
             behind, ahead = a.distance(xs - step, size), a.distance(xs + step, size)
             return (side * behind > 0) & (side * ahead > 0)
 
@@ -184,6 +185,7 @@ class Intersection(SetOperation):
 
 class Union(SetOperation):
     kind = "union"
+    adds = True
 
     @staticmethod
     def combine(first: Array, second: Array) -> Array:
