@@ -164,6 +164,8 @@ class Table:
                         yield Row(done + 1, cells)
                     done = reader.line_num
             except csv.Error as error:
+                if not strict:  # a separator that is only being tried
+                    return
                 raise self._error(done + 1, f"a quote is misplaced or unclosed ({error})") from None
             except UnicodeError:
                 raise InputError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from None

@@ -5,7 +5,8 @@ solution open, as for an eigenvalue or a free boundary, each solve is given the 
 and what it leaves of the equations counts as misfit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,9 @@ from lampinn.solvers.sensitivity import neighbours
 from lampinn.solvers.solution import Solution
 from lampinn.solvers.subproblem import DATA_WEIGHT
 
-SCAN_PER_UNKNOWN = 6
+SCANS = (6, 24)  # rough solves for each unknown
 SCAN_TOLERANCE = 3e-2
-STARTS = 3
+STARTS_PER_SCAN = 2
 MAX_ITERATIONS = 30
 OPEN_STEPS = 25  # for a solve with data, which cannot converge while the parameters are wrong
 POOR_FIT = 0.3  # of the data's spread
@@ -59,27 +60,32 @@ class Search:
         self.solver, self.observations, self.known, self.tol = solver, observations, known, tol
         self.family, self.assimilated = solver.family, assimilated
         self.unknown = [p for p in self.family.parameters if p.name not in known]
+        self._steps = None if assimilated is None else OPEN_STEPS
         moving = self.family.domain.free_symbols
         self.limits = np.array([(0, 1) if p in moving else _reach(p) for p in self.unknown]).T
 
     def best(self) -> Fit:
-        """Descends from the best of a scan over the ranges, and from the next while it fits ill."""
-        count = len(self.unknown)
-        scan = spread(SCAN_PER_UNKNOWN * count, np.full(count, 0.5))
-        steps = OPEN_STEPS if self.assimilated is not None else None
-        tasks = map(self._task, scan)
-        rough = list(self.solver.solve_many(tasks, SCAN_TOLERANCE, steps, self.assimilated))
-        misses = [self.observations.unexplained(self.observations.misfits(s)) for s in rough]
-        if np.isinf(misses).all():
-            raise InputError("no solve within the ranges gives finite values at the data's points")
+        """Descends from one promising start after another, until the fit is good."""
         fits: list[tuple[float, Fit]] = []
-        for index in np.argsort(misses)[:STARTS]:
-            if np.isfinite(misses[index]):
-                fit = self._descend(scan[index], rough[index])
-                fits.append((self.observations.unexplained(fit.misfits), fit))
-                if fits[-1][0] < POOR_FIT or fit.is_inert:
-                    break
+        for unit, rough in self._starts():
+            fit = self._descend(unit, rough)
+            fits.append((self.observations.unexplained(fit.misfits), fit))
+            if fits[-1][0] < POOR_FIT or fit.is_inert:
+                break
+        if not fits:
+            raise InputError("no solve within the ranges gives finite values at the data's points")
         return min(fits, key=lambda pair: pair[0])[1]
+
+    def _starts(self) -> Iterator[tuple[Array, Solution]]:
+        """The best of a scan over the ranges, then the best of a finer one."""
+        count = len(self.unknown)
+        for index, density in enumerate(SCANS):
+            scan = spread(density * count, np.full(count, 0.5 / (1 + index)))
+            request = (SCAN_TOLERANCE, self._steps, self.assimilated)
+            rough = list(self.solver.solve_many(map(self._task, scan), *request))
+            misses = [self.observations.unexplained(self.observations.misfits(s)) for s in rough]
+            ranked = np.argsort(misses)[:STARTS_PER_SCAN]
+            yield from ((scan[i], rough[i]) for i in ranked if np.isfinite(misses[i]))
 
     def _descend(self, unit: Array, rough: Solution) -> Fit:
         """Gauss-Newton, with steps halved until they help."""
@@ -106,9 +112,10 @@ class Search:
                 if (np.abs(step) <= negligible).all():
                     return fit
                 moved = np.clip(unit + step, *self.limits)
-                trial = self._solve(moved, solution)
-                if np.linalg.norm(rows(trial)) < np.linalg.norm(residuals):
-                    break
+                with suppress(InputError):  # beyond its range, a problem may cease to be one
+                    trial = self._solve(moved, solution)
+                    if np.linalg.norm(rows(trial)) < np.linalg.norm(residuals):
+                        break
                 step /= 3
             else:
                 return fit._replace(settled=bool(np.abs(step).max() < self.tol))
@@ -140,8 +147,7 @@ class Search:
         return rows
 
     def _solve(self, unit: Array, start: Solution) -> Solution:
-        steps = OPEN_STEPS if self.assimilated is not None else None
-        return self.solver.solve(self._task(unit), self.tol, steps, self.assimilated, start)
+        return self.solver.solve(self._task(unit), self.tol, self._steps, self.assimilated, start)
 
     def _task(self, unit: Array) -> Task:
         pairs = zip(self.unknown, unit.tolist(), strict=True)

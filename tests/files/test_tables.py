@@ -89,3 +89,10 @@ def test_written_text_is_no_formula(tmp_path):
     with (tmp_path / "out.csv").open() as file:
         rows = list(csv.reader(file))
     assert rows == [["'=name", "value"], ["'@SUM(A1)", "-0.1"], ["'-1+2", "-0,5"]]
+
+
+def test_a_long_table_is_not_judged_by_its_start(saved):
+    rows = 'E,note,x\n1," ",2\n' + "1,plain,2\n" * 20_000 + "3,Größe ν,4\n"
+    *_, last = Table(saved(rows), ["E", "x"])
+    assert last.cells == ["3", "Größe ν", "4"]
+    assert Table(saved("ν,é\n1,2\n"), ["ν"]).columns == ["ν", "é"]

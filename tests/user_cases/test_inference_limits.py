@@ -1,0 +1,54 @@
+"""What inference and sensitivities do when the data or the model let them down."""
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import lampinn as lp
+
+x = lp.coordinates("x")
+u = lp.fields("u", x)
+XS = np.linspace(0.02, 0.98, 40)
+
+
+@pytest.fixture(scope="module")
+def model():
+    """u = A sin(kx), whose misfit has many minima in k. Only an output depends on c."""
+    A, c = (lp.parameter(name, 1, 2, levels=[1.5]) for name in "Ac")
+    k = lp.parameter("k", 3, 30)
+    wave = A * sp.sin(k * x)
+    equation, ends = (u - wave).diff(x, 2), {"x_min": u, "x_max": u - wave}
+    outputs = {"scaled": c * u, "mean": lp.integral(c * u)}
+    return lp.train(lp.Family("wave", lp.Box({x: (0, 1)}), equation, ends, outputs=outputs))
+
+
+def readings(amplitude, k):
+    return {"x": XS, "u": np.random.default_rng(0).normal(amplitude * np.sin(k * XS), 0.01)}
+
+
+def test_the_right_one_of_many_minima(model):
+    found = model.infer(readings(1.4, 23.1), known={"c": 1})
+    for name, truth in {"A": 1.4, "k": 23.1}.items():
+        assert abs(found.parameters[name] - truth) < 3 * found.standard_errors[name] < 0.02
+
+
+def test_an_unknown_that_the_data_do_not_feel(model):
+    with pytest.warns(UserWarning, match="do not depend on c"):
+        found = model.infer(readings(1.4, 7), known={"k": 7})
+    assert found.undetermined == ("c",)
+    assert found.parameters["A"] == pytest.approx(1.4, abs=0.01)
+
+
+def test_a_value_far_beyond_its_range_is_no_success(model):
+    with pytest.warns(UserWarning, match="A ended at its limit"):
+        assert model.infer(readings(2.9, 7), known={"k": 7, "c": 1}).status == "budget"
+
+
+def test_sensitivities_of_fields_outputs_and_integrals(model):
+    solution = model.solve({"A": 1.5, "k": 5, "c": 2})
+    by_k, by_c = (solution.sensitivity("scaled", name, {"x": XS}) for name in "kc")
+    np.testing.assert_allclose(by_k, 3 * XS * np.cos(5 * XS), atol=1e-3)
+    np.testing.assert_allclose(by_c, 1.5 * np.sin(5 * XS), atol=1e-3)
+    assert solution.sensitivity("mean", "A") == pytest.approx(0.4 * (1 - np.cos(5)), abs=1e-4)
+    with pytest.raises(lp.InputError, match="unknown parameter 'B'"):
+        solution.sensitivity("mean", "B")
