@@ -11,7 +11,6 @@ from lampinn.lam.clusters import choose_clusters
 from lampinn.lam.context import Context
 from lampinn.lam.method import Method
 from lampinn.lam.paper import survey, train_routed
-from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
 from lampinn.lam.work import Work
 from lampinn.problem.terms import Task
@@ -26,7 +25,6 @@ class LamPinn(Method):
     variant: str = "published"
     losses: Literal["measured", "none", "random"] = "measured"  # in the embedding
     learns_routing: bool = True
-    reserve: float = 0.0  # the share of the budget that training leaves unspent
 
     def ablations(self) -> list["LamPinn"]:
         """The paper's three, each without one of the method's ideas."""
@@ -37,8 +35,15 @@ class LamPinn(Method):
         ]
 
     def train(self, context: Context) -> Trained:
-        surveyed = self.survey(context)
-        settings = _spending(context.remaining - self.reserve * context.budget, context, surveyed)
+        return self.finish(context, self.survey(context))
+
+    def finish(self, context: Context, surveyed: Trained, reserve: float = 0) -> Trained:
+        """The two phases, in their set proportion, on all the budget that is left but `reserve`."""
+        settings, clusters = context.settings, surveyed.clusters
+        turns = settings.epochs * clusters.count * np.bincount(clusters.labels).max()
+        steps = max(0, int((context.remaining - reserve) // turns))
+        second = steps * settings.meta_steps // max(1, settings.cluster_steps + settings.meta_steps)
+        settings = replace(settings, cluster_steps=steps - second, meta_steps=second)
         return train_routed(context, settings, surveyed, Work())
 
     def survey(self, context: Context) -> Trained:
@@ -64,12 +69,3 @@ class LamPinn(Method):
         network = context.network(state.weights, state.shape)
         network.get_parameter("routing").requires_grad_(self.learns_routing)
         return network
-
-
-def _spending(evaluations: float, context: Context, surveyed: Trained) -> Settings:
-    """The two phases' steps, in their set proportion, that spend this much."""
-    settings, clusters = context.settings, surveyed.clusters
-    turns = settings.epochs * clusters.count * np.bincount(clusters.labels).max()
-    steps = max(0, int(evaluations // turns))
-    meta_steps = steps * settings.meta_steps // max(1, settings.cluster_steps + settings.meta_steps)
-    return replace(settings, cluster_steps=steps - meta_steps, meta_steps=meta_steps)

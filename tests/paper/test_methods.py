@@ -202,5 +202,8 @@ def test_the_learned_basis_speeds_adam_up(learned):
     losses = {}
     for variant in ("modules", "preconditioned"):
         method, context, state, _ = learned("lam", variant)
-        losses[variant] = context.fit(method.start(context, state, TASK), TASK, 200)[-1]
+        losses[variant] = min(
+            context.fit(method.start(context, state, TASK), TASK, 200, rate)[-1]
+            for rate in (0.003, 0.01, 0.03, 0.1)  # the protocol's search
+        )
     assert losses["preconditioned"] < losses["modules"] / 3

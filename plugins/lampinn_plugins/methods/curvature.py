@@ -17,8 +17,9 @@ STEP = 3.0  # a whole step, in units of the rate: nearly all directions take les
 EIGENVECTOR_OPERATIONS = 9  # times the cube of the matrix's size
 
 
-def basis_costs(context: lp.Context, size: int) -> tuple[float, float]:
+def basis_costs(context: lp.Context, shape: lp.Shape) -> tuple[float, float]:
     """What a basis costs in gradient evaluations, by its arithmetic: once, and for each task."""
+    size = shape.size - shape.clusters
     if size > MAX_WEIGHTS:
         raise lp.InputError(f"This variant takes up to {MAX_WEIGHTS:,} weights, not {size:,}.")
     (bound,) = context.bounds([context.family.centre])
@@ -36,7 +37,7 @@ def principal_basis(
     The routing weights are left out, so that they can still be clipped.
     """
     size, dense = shape.size - shape.clusters, shape.select(routing=False)
-    once, each = basis_costs(context, size)
+    once, each = basis_costs(context, shape)
     context.spent += once + each * len(tasks)
     curvature = weights.new_zeros(size, size, dtype=torch.float64)
     for row, bound in zip(weights, context.bounds(tasks), strict=True):

@@ -1,6 +1,7 @@
 """LAM-PINN as published, and two variants that go beyond the paper within the same budget."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -34,14 +35,16 @@ class Modular(lp.Method):
     reserve: float = 0.4  # of the budget, for what follows the paper's training
 
     def train(self, context: lp.Context) -> State:
-        trained = lp.LamPinn(reserve=self.reserve).train(context)
-        shape, tasks = trained.shape, context.tasks
-        modules = trained.weights.repeat(len(tasks), 1)
-        sampled, held_back = 0, 0.0
-        if self.preconditioned:
-            once, each = basis_costs(context, shape.size - shape.clusters)
-            sampled = min(len(tasks), max(1, int((context.remaining / 3 - once) / each)))
-            held_back = once + sampled * each
+        published = lp.LamPinn()
+        surveyed, tasks = published.survey(context), context.tasks
+        shape = replace(surveyed.shape, clusters=surveyed.clusters.count)
+        once, each = basis_costs(context, shape) if self.preconditioned else (0, 0)
+        reserve = max(self.reserve * context.budget, math.ceil(once + each))
+        modules = published.finish(context, surveyed, reserve).weights.repeat(len(tasks), 1)
+
+        # The basis takes a third of what is left, and rests on one task at least.
+        sampled = min(len(tasks), max(1, int((context.remaining / 3 - once) / (each or 1))))
+        held_back = once + sampled * each
         steps = max(0, int((context.remaining - held_back) / len(tasks)))
         rates = [context.rate] * len(shape.layers) + [context.settings.routing_rate]
         context.adam(shape, modules, tasks, rates, steps)

@@ -39,7 +39,7 @@ class PreconditionedTransfer(lp.Method):
     name, variant = "transfer", "preconditioned"
 
     def train(self, context: lp.Context) -> tuple[Tensor, Tensor]:
-        cost = sum(basis_costs(context, context.shape.size))
+        cost = sum(basis_costs(context, context.shape))
         weights = centre_weights(context, share=max(0, 1 - cost / max(1, context.budget)))
         centre = [context.family.centre]
         return weights, principal_basis(context, context.shape, weights[None], centre)
