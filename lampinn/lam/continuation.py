@@ -20,7 +20,7 @@ from lampinn.solvers.verdict import MARGIN
 TARGET = MARGIN * TOLERANCE
 DESIGN_WORK = 6e12  # for all the design tasks together
 _MODULE_TARGET = 0.7 * TOLERANCE  # composing about a module gains the rest
-_ROUGH_STEPS = 20
+_ROUGH_TARGET, _ROUGH_STEPS = 2 * TOLERANCE, 20
 
 
 def solved(problem: Problem, starts: Sequence[Module], budget: Budget) -> marching.Outcome:
@@ -68,7 +68,7 @@ def _module(
     problem, starts = replace(centre, task=task), nearest_first(centre.family, starts, task)
     if allowance is None:
         budget = Budget(_ROUGH_STEPS, DESIGN_WORK / 20)
-        outcome = marching.solve(problem, starts, _MODULE_TARGET, budget, escalates=False)
+        outcome = marching.solve(problem, starts, _ROUGH_TARGET, budget, escalates=False)
     else:
         budget = Budget(work=allowance)
         outcome = solved(problem, starts, budget)

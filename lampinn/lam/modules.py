@@ -24,10 +24,9 @@ from lampinn.problem.scaling import family_scales, task_scales
 from lampinn.problem.terms import Array
 from lampinn.solvers import threads
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.modules import Module, Modules, Recipe, Sizes
+from lampinn.solvers.modules import MOST_WEIGHTS, Module, Modules, Recipe, Sizes
 from lampinn.solvers.subproblem import Problem
 from lampinn.solvers.surgery import rescaled
-from lampinn.solvers.window_solver import MOST_WEIGHTS
 from lampinn.solvers.windows import Networks, Window
 
 REFERENCE_WORK = 5e12

@@ -11,6 +11,7 @@ from lampinn.lam.two_phase import MAIN_ROUTE, SIDE_ROUTE
 from lampinn.network import NEUTRAL_ROUTING, widen
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers.budget import Budget
+from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.marquardt import Marquardt, squared
 from lampinn.solvers.modules import Module
 from lampinn.solvers.refinement import descend
@@ -26,7 +27,7 @@ def probe(centre: Problem, reference: Module, task: Task) -> Array:
     """The task's loss before and after each step of a short transfer from the reference."""
     sub = Subproblem(replace(centre, task=task), 0, reference.ends[0])
     (network,) = sub.starts([reference])
-    bound, budget = sub.collocation(0, density=0.5).bound, Budget(_PROBE_STEPS)
+    bound, budget = Collocation(sub, density=0.5).bound, Budget(_PROBE_STEPS)
     descend(sub, network, bound, Marquardt(), budget)
     losses = [squared(sub.residuals([network], bound)), *budget.losses]
     return np.pad(losses, (0, _PROBE_STEPS + 1 - len(losses)), mode="edge")
@@ -45,7 +46,7 @@ def train_routes(centre: Problem, reference: Module, typical: Sequence[Task]) ->
     weights = weights.to(kernel.device).repeat(len(subs), 1)
     routes = SIDE_ROUTE + (MAIN_ROUTE - SIDE_ROUTE) * torch.eye(len(subs)).to(weights)
     weights[:, shape.routing] = routes
-    bounds = [sub.collocation(0).bound for sub in subs]
+    bounds = [Collocation(sub).bound for sub in subs]
 
     def phase(members: Sequence[int], branches: Sequence[int]) -> None:
         """The summed loss of these clusters' tasks trains those input networks and the meta one."""

@@ -15,17 +15,19 @@ from lampinn.problem.terms import Array
 _UNIFORM_SHARE = 0.35
 _JUMP_ROUNDS = 30
 _LEAST_JUMP = 3e-3
-_MOST_CELLS = 400_000  # of the first grid, which a thin domain mostly leaves empty
+_DARTS = 8  # thrown at a cell, to measure how much of it is inside
+_MOST_CELLS = 200_000  # of the first grid, which a thin domain mostly leaves empty
 
 
 class Cells(NamedTuple):
     centres: Array  # [N, D]
     halves: Array  # [N, D]: half the lengths of the sides
     points: Array  # [N, D]
+    fills: Array  # [N]: the share of each that is inside the domain
 
     @property
     def volumes(self) -> Array:
-        return self.halves.prod(axis=1)
+        return self.halves.prod(axis=1) * self.fills
 
     def at(self, rows: np.ndarray) -> "Cells":
         return Cells(*(part[rows] for part in self))
@@ -35,16 +37,15 @@ Inside = Callable[[Array], np.ndarray]
 
 
 def even_cells(count: float, axes: int, inside: Inside, rng: np.random.Generator) -> Cells:
-    """About `count` equal cells whose points lie inside."""
+    """About `count` equal cells that reach into the domain."""
     total = count
     while True:
         sides = np.full(axes, int(total ** (1 / axes)))
         for axis in range(axes):
             sides[axis] += sides.prod() < total
         centres = (2 * np.indices(sides).reshape(axes, -1).T + 1) / sides - 1
-        halves = np.broadcast_to(1 / sides, centres.shape)
-        cells = Cells(centres, halves, centres + halves * rng.uniform(-1, 1, centres.shape))
-        cells = cells.at(inside(cells.points))
+        cells = _thrown(centres, np.broadcast_to(1 / sides, centres.shape), inside, _DARTS, rng)
+        cells = cells.at(cells.fills > 0)
         found = len(cells.points)
         if found > 0.85 * count or total >= _MOST_CELLS:
             return cells
@@ -64,6 +65,7 @@ def adapted_cells(
     `misfit` [N] is large."""
     cells = even_cells(math.ceil(_UNIFORM_SHARE * count), axes, inside, rng)
     bends, misfits = _bends(cells, fields), misfit(cells.points)
+    darts = 1 if np.isclose(cells.volumes.sum(), 1) else _DARTS
     jumps = np.zeros(len(misfits), bool)
     for round_ in range(rounds + _JUMP_ROUNDS):
         # A network can dodge its equation by jumping between two points. Such a jump does not
@@ -77,10 +79,12 @@ def adapted_cells(
         elif not jumps.any() or len(jumps) > 2 * count:
             break
         along = bends[chosen].argmax(axis=1)
-        halves = _halved(cells.at(chosen), along, rng)
-        within = inside(halves.points)
-        halves, before = halves.at(within), np.tile(bends[chosen].max(axis=1), 2)[within]
-        after, along = _bends(halves, fields), np.tile(along, 2)[within]
+        halves, parents = _halved(cells.at(chosen), along, inside, darts, rng)
+        before, after, along = (
+            bends[chosen].max(axis=1)[parents],
+            _bends(halves, fields),
+            along[parents],
+        )
         cells = Cells(*map(np.concatenate, zip(cells.at(~chosen), halves, strict=True)))
         bends = np.concatenate([bends[~chosen], after])
         misfits = np.concatenate([misfits[~chosen], misfit(halves.points)])
@@ -101,14 +105,30 @@ def _bends(cells: Cells, fields: Callable[[Array], Array]) -> Array:
     return np.nan_to_num(bends.max(axis=0).T, posinf=0) + cells.halves**2
 
 
-def _halved(cells: Cells, axes: np.ndarray, rng: np.random.Generator) -> Cells:
-    """Two cells for each: the half that holds its point, and the other with a new point."""
+def _halved(
+    cells: Cells, axes: np.ndarray, inside: Inside, darts: int, rng: np.random.Generator
+) -> tuple[Cells, np.ndarray]:
+    """The halves that reach into the domain, and the cell that each came from."""
     cut = np.eye(cells.centres.shape[1])[axes]
     halves = cells.halves * (1 - cut / 2)
     towards = np.copysign(cut * halves, cells.points - cells.centres)
-    near, far = cells.centres + towards, cells.centres - towards
-    points = np.concatenate([cells.points, far + halves * rng.uniform(-1, 1, far.shape)])
-    return Cells(np.concatenate([near, far]), np.tile(halves, (2, 1)), points)
+    centres = np.concatenate([cells.centres + towards, cells.centres - towards])
+    found = _thrown(centres, np.tile(halves, (2, 1)), inside, darts, rng)
+    # A point that has found a large residual stays, in the half that holds it.
+    found.points[: len(axes)] = cells.points
+    found.fills[: len(axes)] = np.maximum(found.fills[: len(axes)], 0.5 / darts)
+    kept = np.flatnonzero(found.fills)
+    return found.at(kept), kept % len(axes)
+
+
+def _thrown(
+    centres: Array, halves: Array, inside: Inside, darts: int, rng: np.random.Generator
+) -> Cells:
+    """Each cell with the first of some random points that is inside."""
+    points = centres + halves * rng.uniform(-1, 1, (darts, *centres.shape))
+    hits = inside(points.reshape(-1, centres.shape[1])).reshape(darts, -1)
+    first = points[hits.argmax(axis=0), np.arange(len(centres))]
+    return Cells(centres, halves, first, hits.mean(axis=0))
 
 
 def _shares(values: Array) -> Array:

@@ -8,10 +8,11 @@ import torch
 from lampinn.problem.family import Family
 from lampinn.problem.structure import forms_of
 from lampinn.solvers.budget import Budget
+from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.marquardt import Marquardt
 from lampinn.solvers.modules import Recipe
 from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
-from lampinn.solvers.subproblem import Collocation, Subproblem
+from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import silenced, stacked, variations
 from lampinn.solvers.waves import waves
 from lampinn.solvers.windows import Networks
@@ -32,14 +33,14 @@ def guides_among(sub: Subproblem, starts: Sequence[Networks]) -> list[Networks]:
     """The few with most affinity to the task, which is to say the least residual; best first."""
     if len(starts) < 2:
         return list(starts)
-    misfits = sub.misfits(starts, sub.collocation(0, density=0.3).bound)
+    misfits = sub.misfits(starts, Collocation(sub, density=0.3).bound)
     return [starts[index] for index in np.argsort(misfits)[:_GUIDES]]
 
 
 def collocation_for(
     sub: Subproblem, pool: Sequence[Networks], guides: Sequence[Networks], density: float = 1
 ) -> Collocation:
-    return sub.collocation(unknowns_of(pool), guides, _DENSITY * density)
+    return Collocation(sub, unknowns_of(pool), guides, _DENSITY * density)
 
 
 def pooled(sub: Subproblem, guides: Sequence[Networks], recipe: Recipe) -> list[Networks]:

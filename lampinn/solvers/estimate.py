@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from lampinn.problem.terms import Array
+from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.floating import floating
 from lampinn.solvers.marquardt import NormalEquations
-from lampinn.solvers.modules import guide_of
+from lampinn.solvers.modules import MOST_WEIGHTS, guide_of
 from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import variations
@@ -84,13 +85,19 @@ class Linearisation:
         self._sub, guide = sub, guide_of(solution)
         fields, own_waves = len(sub.family.fields), count_waves(solution)
         trained = unknowns_of(solution) // fields - own_waves
-        least = _LEAST_SHARE * sub.richness * guide.shape.size / fields**0.75 - trained - own_waves
+        least = (
+            _LEAST_SHARE * sub.richness * min(guide.shape.size, MOST_WEIGHTS) / fields**0.75
+            - trained
+            - own_waves
+        )
         pool = [
             *solution,
             *variations([guide], round(max(_FURTHER * trained, least, 64)), sub.rng),
             *waves(sub.family, round(_FURTHER * own_waves) or 32, sub.rng, own_waves),
         ]
-        self.collocation = sub.collocation(unknowns_of(pool), guides or [guide], _DENSITY * density)
+        self.collocation = Collocation(
+            sub, unknowns_of(pool), guides or [guide], _DENSITY * density
+        )
         self.bound = bound = self.collocation.bound
         volumes = bound.points[sub.family.terms[0]].weights
         self.volumes = torch.from_numpy(volumes / volumes.sum()).to(sub.kernel.device)

@@ -11,8 +11,9 @@ import numpy as np
 
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Spread
+from lampinn.solvers.handover import can_march
 from lampinn.solvers.modules import Module
-from lampinn.solvers.subproblem import Problem, Subproblem, can_march
+from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.window_solver import Attempt, WindowSolver
 
 _SHORTEST = 1 / 256

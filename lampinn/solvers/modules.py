@@ -13,6 +13,8 @@ from lampinn.problem.terms import Task
 from lampinn.solvers.surgery import rescaled
 from lampinn.solvers.windows import Networks, Window
 
+MOST_WEIGHTS = 3000  # normal equations cost the cube of their number
+
 
 @dataclass(frozen=True)
 class Sizes:

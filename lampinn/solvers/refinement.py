@@ -9,6 +9,7 @@ from torch import Tensor
 from lampinn.kernels import Bound
 from lampinn.network import ACTIVATIONS, Groups, Shape
 from lampinn.solvers.budget import Budget
+from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.marquardt import Marquardt
 from lampinn.solvers.modules import guide_of
 from lampinn.solvers.subproblem import Subproblem
@@ -81,7 +82,7 @@ def cold_start(sub: Subproblem, budget: Budget) -> Networks:
     unknowns = max(network.shape.size for network in networks)
     for steps in _HEATS:
         best: dict[str, tuple[float, Networks, Marquardt]] = {}
-        bound, held_out = (sub.collocation(unknowns, density=0.7).bound for _ in range(2))
+        bound, held_out = (Collocation(sub, unknowns, density=0.7).bound for _ in range(2))
         for network, marquardt in runners:
             network, _ = descend(sub, network, bound, marquardt, budget.at_most(steps))
             loss = sub.misfits([network], held_out)[0] * _HANDICAPS[network.shape.activation]

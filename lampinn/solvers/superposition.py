@@ -17,6 +17,7 @@ from lampinn.network import Shape
 from lampinn.problem.geometry.domain import probe_tasks
 from lampinn.problem.scaling import task_scales
 from lampinn.problem.terms import Scales, Task
+from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import DAMPING, collocation_for, is_linear, pooled
 from lampinn.solvers.estimate import Linearisation
 from lampinn.solvers.floating import floating
@@ -86,7 +87,7 @@ def can_superpose(problem: Problem, modules: Sequence[Module]) -> bool:
     sub, tasks = Subproblem(problem), probe_tasks(family.parameters)[:9]
     try:
         scales = [task_scales(family, task) for task in tasks]
-        bounds = _bound(sub, sub.collocation(0, density=0.1).bound, tasks, scales)
+        bounds = _bound(sub, Collocation(sub, density=0.1).bound, tasks, scales)
     except InputError:
         return False
     operators = _responses(sub, bounds)[1]

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lampinn.solvers.budget import Budget
+from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import compose, guides_among
 from lampinn.solvers.estimate import Estimate, Spread, estimate
 from lampinn.solvers.marquardt import Marquardt, squared
-from lampinn.solvers.modules import Recipe
+from lampinn.solvers.modules import MOST_WEIGHTS, Recipe
 from lampinn.solvers.refinement import cold_start, descend
 from lampinn.solvers.spaces import unknowns_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import grown, rescaled
 from lampinn.solvers.windows import Networks, Window
 
-MOST_WEIGHTS = 3000
 _ROUND = 6  # steps between fresh points
 _PATIENCE = 3  # rounds over which progress is judged
 _HORIZON = 20  # rounds within which that progress must promise the aim
@@ -133,10 +133,10 @@ class WindowSolver:
         """Rounds of steps on fresh points, until the loss is at its aim or falls too slowly."""
         sub, budget, trained = self._sub, self._budget, math.inf
         while True:
-            bound = sub.collocation(network.shape.size, [network], self._density**0.6).bound
+            bound = Collocation(sub, network.shape.size, [network], self._density**0.6).bound
             loss = fresh = squared(sub.residuals([network], bound))
             self._fresh_losses.append(fresh)
-            if fresh > 10 * trained:
+            if fresh > 4 * trained:
                 self._add_points()
             if fresh > aim:
                 steps = budget.at_most(_ROUND)

@@ -47,7 +47,7 @@ def cells_for(field, inside, axes=2):
 def test_cells_are_a_quadrature_rule_for_a_ball(axes, volume):
     cells = cells_for(lambda xs: np.tanh(20 * xs[:, 0]), lambda xs: (xs**2).sum(1) < 1, axes)
     assert (np.abs(cells.points - cells.centres) <= cells.halves).all()
-    assert 2**axes * cells.volumes.sum() == pytest.approx(volume, rel=0.08)
+    assert 2**axes * cells.volumes.sum() == pytest.approx(volume, rel=0.03)
 
 
 def test_cells_put_points_inside_a_front_far_thinner_than_the_grid():

@@ -1,0 +1,89 @@
+"""Fresh points for a subproblem, which follow the solution where one is known."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lampinn.kernels import Bound
+from lampinn.problem.terms import Array, Points, Task, Term
+from lampinn.solvers.cells import Cells, adapted_cells, even_cells
+from lampinn.solvers.handover import handed_over, handover
+from lampinn.solvers.subproblem import Subproblem, chosen
+from lampinn.solvers.surgery import stacked
+from lampinn.solvers.windows import Networks, Window
+
+_USUAL_UNKNOWNS = 600  # for which `Sizes.interior` points are enough
+_BOUNDARY_POOL = 11  # candidates for each point of a condition
+
+
+class Collocation:
+    """Enough points for so many unknowns, which resolve each of the `guides`."""
+
+    def __init__(
+        self,
+        sub: Subproblem,
+        unknowns: int = 0,
+        guides: Sequence[Networks] = (),
+        density: float = 1,
+    ) -> None:
+        self._sub, self._guides = sub, guides
+        family, sizes, axes = sub.family, sub.problem.sizes, len(sub.family.coordinates)
+        plenty = density * max(1, unknowns / _USUAL_UNKNOWNS)
+        count = sizes.interior * plenty * sub.richness**0.5 / len(family.equations) ** 0.75
+        rounds = min(14, max(6, 5 * plenty) / sub.richness**0.5)
+        cells = self._cells(math.ceil(count), round(rounds))
+
+        # As densely as a grid would cover the faces; fewer names mean more faces under each.
+        faces = max(1, 2 * (axes - len(family.periodic)) / len(family.terms))
+        edge = math.ceil(sizes.boundary * faces * count ** (1 - 1 / axes) / 32)
+        self._draw = edge * (_BOUNDARY_POOL if guides else 1), int(sub.rng.integers(2**31))
+        edges = sub.edges(*self._draw, sub.task)
+        misfits = self._misfits(edges) if guides else {}
+        self._picks = {term: _thinning(misfit, edge) for term, misfit in misfits.items()}
+
+        interior = {family.terms[0]: Points(sub.unscaled(cells.points), cells.volumes)}
+        self.bound = sub.bind(sub.few_points | interior | self._thinned(edges))
+
+    def rebound(self, task: Task, previous: Window | None) -> Bound:
+        """The same points for a nearby task, whose boundaries they follow, after this window."""
+        sub, points = self._sub, dict(self.bound.points)
+        if task != sub.task and not sub.family.has_fixed_domain:
+            points |= self._thinned(sub.edges(*self._draw, task))
+        if previous:
+            term, backend = handover(sub.family), sub.problem.backend
+            points[term] = handed_over(sub.family, task, previous, self.bound.points[term], backend)
+        return sub.bind(points, task)
+
+    def _cells(self, count: int, rounds: int) -> Cells:
+        sub, term, axes = self._sub, self._sub.family.terms[0], len(self._sub.family.coordinates)
+        if not self._guides:
+            return even_cells(count, axes, sub.inside, sub.rng)
+        stacks = stacked(self._guides)
+
+        def fields(scaled: Array) -> Array:
+            return sub.fields(stacks, scaled)
+
+        def misfit(scaled: Array) -> Array:
+            points = Points(sub.unscaled(scaled), np.ones(len(scaled)))
+            return self._misfits({term: points})[term] * math.sqrt(len(scaled))
+
+        return adapted_cells(count, rounds, axes, sub.inside, fields, misfit, sub.rng)
+
+    def _misfits(self, points: Mapping[Term, Points]) -> dict[Term, Array]:
+        """The size of the first guide's residuals at each point."""
+        bound = self._sub.bind({**self._sub.few_points, **points})
+        residuals = self._sub.residuals(self._guides[:1], bound).abs().cpu().numpy()
+        return {t: residuals[bound.spans[t]].reshape(-1, len(points[t])).sum(0) for t in points}
+
+    def _thinned(self, edges: dict[Term, Points]) -> dict[Term, Points]:
+        return edges | {t: chosen(edges[t], *pick) for t, pick in self._picks.items()}
+
+
+def _thinning(misfit: Array, count: int) -> tuple[np.ndarray, Array]:
+    """Of a pool, the worst points and an even sample of the rest; and how many each stands for."""
+    stride = max(1, round(len(misfit) / count))
+    stands_for = np.where(np.arange(len(misfit)) % stride == stride // 2, float(stride), 0)
+    stands_for[np.argsort(-misfit)[: count * 2 // 3]] = 1
+    rows = np.flatnonzero(stands_for)
+    return rows, stands_for[rows]
