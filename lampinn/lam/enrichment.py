@@ -29,7 +29,7 @@ _SEED = 101
 def enriched(work: Work, centre: Problem, members: list[Module]) -> tuple[list[Module], Recipe]:
     """With further modules where random tasks compose worst; and the best way to compose."""
     family, superposes = centre.family, can_superpose(centre, members)
-    recipes = _SUPERPOSED_RECIPES if superposes else _RECIPES
+    recipes: Sequence[Recipe] = _SUPERPOSED_RECIPES if superposes else _RECIPES
     count = _TRIALS * min(4, max(2, len(family.parameters)))
     with work.progress.stage("Enrichment", _ROUNDS) as advance:
         for round_ in range(_ROUNDS):

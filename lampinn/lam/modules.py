@@ -84,9 +84,8 @@ class _Threads:
 def _sizes(family: Family, settings: Settings) -> Sizes:
     """A setting of zero leaves the choice to the solver."""
     given = {size.name: getattr(settings, size.name) for size in fields(Sizes)}
-    sizes = Sizes(
-        **given | {"condition_weight": settings.condition_weight or Sizes.condition_weight}
-    )
+    given["condition_weight"] = settings.condition_weight or Sizes.condition_weight
+    sizes = Sizes(**given)
     weights = Shape.of(family, sizes.width, sizes.input_depth, sizes.meta_depth).size
     if weights > MOST_WEIGHTS:
         raise InputError(

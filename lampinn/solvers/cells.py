@@ -43,7 +43,7 @@ def even_cells(count: float, axes: int, inside: Inside, rng: np.random.Generator
         sides = np.full(axes, int(total ** (1 / axes)))
         for axis in range(axes):
             sides[axis] += sides.prod() < total
-        centres = (2 * np.indices(sides).reshape(axes, -1).T + 1) / sides - 1
+        centres = (2 * np.indices(sides.tolist()).reshape(axes, -1).T + 1) / sides - 1
         cells = _thrown(centres, np.broadcast_to(1 / sides, centres.shape), inside, _DARTS, rng)
         cells = cells.at(cells.fills > 0)
         found = len(cells.points)
@@ -59,11 +59,14 @@ def adapted_cells(
     inside: Inside,
     fields: Callable[[Array], Array],
     misfit: Callable[[Array], Array],
+    needles: Array,
     rng: np.random.Generator,
 ) -> Cells:
     """About `count` cells, halved up to `rounds` times where `fields` [F, N] bend or the
-    `misfit` [N] is large."""
+    `misfit` [N] is large. The search for that begins at the `needles` [K, D]."""
     cells = even_cells(math.ceil(_UNIFORM_SHARE * count), axes, inside, rng)
+    for needle in needles:
+        cells.points[(np.abs(needle - cells.centres) <= cells.halves).all(axis=1)] = needle
     bends, misfits = _bends(cells, fields), misfit(cells.points)
     darts = 1 if np.isclose(cells.volumes.sum(), 1) else _DARTS
     jumps = np.zeros(len(misfits), bool)

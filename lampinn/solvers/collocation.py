@@ -32,6 +32,7 @@ class Collocation:
         plenty = density * max(1, unknowns / _USUAL_UNKNOWNS)
         count = sizes.interior * plenty * sub.richness**0.5 / len(family.equations) ** 0.75
         rounds = min(14, max(6, 5 * plenty) / sub.richness**0.5)
+        rounds += 4 if guides and len(sub.needles) else 0
         cells = self._cells(math.ceil(count), round(rounds))
 
         # As densely as a grid would cover the faces; fewer names mean more faces under each.
@@ -68,7 +69,7 @@ class Collocation:
             points = Points(sub.unscaled(scaled), np.ones(len(scaled)))
             return self._misfits({term: points})[term] * math.sqrt(len(scaled))
 
-        return adapted_cells(count, rounds, axes, sub.inside, fields, misfit, sub.rng)
+        return adapted_cells(count, rounds, axes, sub.inside, fields, misfit, sub.needles, sub.rng)
 
     def _misfits(self, points: Mapping[Term, Points]) -> dict[Term, Array]:
         """The size of the first guide's residuals at each point."""

@@ -73,7 +73,7 @@ class Correction(NamedTuple):
 
 
 class Linearisation:
-    """The equations linearised about a solution, in its own features and half as many again."""
+    """The equations linearised about a solution, in its own features and in further ones."""
 
     def __init__(
         self,

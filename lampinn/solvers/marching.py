@@ -47,12 +47,13 @@ def solve(
 ) -> Outcome:
     """Begins with the windows of the first module. If it `escalates`, it adds to them."""
     outcome, local = _March(problem, target, escalates).whole(modules, budget), target
-    # Each window met its target, yet their errors added up, or the equation amplified them.
     while outcome.error > target and not budget.spent:
-        worst = max(attempt.error for attempt in outcome.attempts)
-        if worst > local:
+        worst = max(outcome.attempts, key=lambda attempt: attempt.error)
+        if worst.stalled or len(outcome.attempts) == 1:
             break
-        local = 0.7 * worst * target / outcome.error
+        # Either a window spent its share, or the errors added up or grew though none missed.
+        if worst.error <= local:
+            local = 0.7 * worst.error * target / outcome.error
         again = _March(problem, local, escalates).whole([outcome.module], budget)
         if again.error >= outcome.error:
             break
@@ -106,7 +107,7 @@ class _March:
 
         middle, lost = (first + last) / 2, attempt.error > _LOST
         kept = [] if lost else [Module.of(problem.family, problem.task, [attempt.window])]
-        half = self._span(done, first, middle, kept, budget.share(0.6), attempt.error)
+        half = self._span(done, first, middle, kept, budget.share(0.8), attempt.error)
         # Where the first half needed equal windows, the second is likely to need them too.
         lengths = {each.estimate.own.duration for each in half[len(done) :]}
         count = len(half) - len(done) if lost and len(lengths) == 1 else 1

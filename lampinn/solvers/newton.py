@@ -16,7 +16,6 @@ import numpy as np
 import torch
 
 from lampinn.errors import InputError
-from lampinn.kernels import Kernel
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.terms import Task
@@ -27,7 +26,7 @@ from lampinn.solvers.floating import centred
 from lampinn.solvers.modules import Module, Modules, nearest_first
 from lampinn.solvers.solution import Solution
 from lampinn.solvers.spaces import residuals_of
-from lampinn.solvers.subproblem import Problem, Subproblem
+from lampinn.solvers.subproblem import Problem, Subproblem, kernel_for
 from lampinn.solvers.superposition import Superposition, can_superpose
 from lampinn.solvers.verdict import MARGIN, verdict
 from lampinn.solvers.windows import Networks, Window
@@ -197,7 +196,7 @@ class NewtonSolver:
 
     @cached_property
     def _backend_name(self) -> str:
-        return Kernel(self.family, backend=self.backend).backend
+        return kernel_for(self.family, self.backend).backend
 
     def _subproblems(
         self, solution: Solution, data: Data | None

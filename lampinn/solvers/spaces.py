@@ -1,6 +1,8 @@
 """The linear space in which solutions are composed and corrected."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
 
 import torch
 from torch import Tensor
@@ -38,8 +40,8 @@ class Features:
         *parts, constant = self._split(heads)
         jets = {}
         for term, tables in self._tables.items():
-            flat = sum(part @ table.flatten(1) for part, table in zip(parts, tables, strict=True))
-            jets[term] = flat.unflatten(1, tables[0].shape[1:])
+            pairs = zip(parts, tables, strict=True)
+            jets[term] = reduce(add, (torch.tensordot(part, table, 1) for part, table in pairs))
             jets[term][:, 0] += constant
         return jets
 

@@ -17,6 +17,7 @@ from lampinn.problem.terms import Array, Points, Scales, Task, Term
 from lampinn.solvers.cells import even_cells
 from lampinn.solvers.handover import handed_over, handover
 from lampinn.solvers.modules import Module, Recipe, Sizes
+from lampinn.solvers.needles import needles
 from lampinn.solvers.surgery import rescaled
 from lampinn.solvers.windows import Networks, Window
 
@@ -65,7 +66,8 @@ class Subproblem:
         self.few_points = {family.terms[0]: Points(self.unscaled(anywhere), np.ones(len(anywhere)))}
         self.few_points |= self.edges(16, 0, task) | data
         self._conditions = tuple(term for term in self._conditions if term in self.few_points)
-        self.kernel = Kernel(family, terms := tuple(self.few_points), backend=problem.backend)
+        terms = tuple(self.few_points)
+        self.kernel = kernel_for(family, problem.backend, terms)
         if previous and not scales:
             self._cover(previous)
         if terms != family.terms or self.scales is not self.declared:
@@ -80,6 +82,12 @@ class Subproblem:
         if self.scales is self.declared:
             return networks
         return [rescaled(self.family, each, self.declared, self.scales) for each in networks]
+
+    @cached_property
+    def needles(self) -> Array:
+        """The scaled points of this window that no collocation may pass by."""
+        scaled = self.scales.scaled(needles(self.family, self.task, self.declared))
+        return scaled[(np.abs(scaled) <= 1).all(axis=1)]
 
     @cached_property
     def spot_checks(self) -> Array:
@@ -178,6 +186,12 @@ class Subproblem:
             cells = even_cells(count, axes, lambda xs: self.inside(at_start(xs)), rng)
             scaled, weights = cells.points, cells.volumes
         return Points(self.unscaled(at_start(scaled)), weights)
+
+
+def kernel_for(family: Family, backend: str, terms: Sequence[Term] | None = None) -> Kernel:
+    """Networks this small leave a GPU idle between launches, so "auto" stays on the CPU."""
+    device = torch.device("cpu") if backend == "auto" else None
+    return Kernel(family, terms, backend=backend, device=device)
 
 
 def chosen(points: Points, rows: np.ndarray | slice, factors: Array | float = 1) -> Points:

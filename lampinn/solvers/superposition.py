@@ -85,6 +85,8 @@ def can_superpose(problem: Problem, modules: Sequence[Module]) -> bool:
     if any(len(module.ends) > 1 for module in modules) or floating(problem).any():
         return False
     sub, tasks = Subproblem(problem), probe_tasks(family.parameters)[:9]
+    if len(sub.needles):  # they may move with the task, and these points do not
+        return False
     try:
         scales = [task_scales(family, task) for task in tasks]
         bounds = _bound(sub, Collocation(sub, density=0.1).bound, tasks, scales)

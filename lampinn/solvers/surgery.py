@@ -79,7 +79,7 @@ def variations(
     count = math.ceil(features / parents[0].shape.width)
     found = []
     for shape, weights in stacked(islice(cycle(parents), count)):
-        spreads = np.exp(rng.uniform(*np.log(_SPREADS), (len(weights), 1)))
+        spreads = rng.permutation(np.geomspace(*_SPREADS, len(weights)))[:, None]
         found.append(silenced(Networks(shape, _varied(weights, spreads, rng))))
     return found
 

@@ -22,6 +22,7 @@ from lampinn.solvers.windows import Networks, Window
 _ROUND = 6  # steps between fresh points
 _PATIENCE = 3  # rounds over which progress is judged
 _HORIZON = 20  # rounds within which that progress must promise the aim
+_STUCK = 0.02  # a round that changes the loss by less needs no patience
 _GROWTH = 1.4
 _PAYS = 0.6  # the share to which a wider network must cut the error, if another is to follow
 _MOST_DENSITY = 5
@@ -158,7 +159,7 @@ class WindowSolver:
     def _is_slow(self, aim: float) -> bool:
         losses = self._fresh_losses
         if len(losses) < _PATIENCE + 2:
-            return False
+            return len(losses) > 2 and math.isclose(losses[-1], losses[-2], rel_tol=_STUCK)
         recent, before = min(losses[-_PATIENCE:]), min(losses[:-_PATIENCE])
         if not 0 < recent < before:
             return True

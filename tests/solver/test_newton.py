@@ -174,6 +174,21 @@ def test_a_thin_layer_is_found():
     assert error_of(solution) <= 1e-4
 
 
+def test_a_source_between_the_points_is_not_overlooked():
+    y, width = lp.coordinates("y"), sp.Rational(1, 500)
+    u, square = lp.fields("u", x, y), lp.Box({x: (0, 1), y: (0, 1)})
+    source = sp.exp(-((x - 0.31) ** 2 + (y - 0.6) ** 2) / width**2) / width**2
+    family = lp.Family(
+        "needle",
+        domain=square,
+        equations=[u.diff(x, 2) + u.diff(y, 2) + source],
+        conditions=dict.fromkeys(square.boundaries, u - x),
+    )
+    solution = cold(family, steps=50)
+    assert solution.status == "budget"
+    assert solution.error_estimate > 1e-2
+
+
 def test_a_constant_field_is_measured_against_its_scale():
     temperature, flux = lp.fields("T q", x)
     family = lp.Family(

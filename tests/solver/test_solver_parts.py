@@ -40,7 +40,7 @@ def cells_for(field, inside, axes=2):
         return np.zeros(len(xs))
 
     rng = np.random.default_rng(0)
-    return adapted_cells(2000, 6, axes, inside, lambda xs: field(xs)[None], nothing, rng)
+    return adapted_cells(2000, 6, axes, inside, lambda xs: field(xs)[None], nothing, [], rng)
 
 
 @pytest.mark.parametrize(("axes", "volume"), [(2, np.pi), (3, 4 * np.pi / 3)])
