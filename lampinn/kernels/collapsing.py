@@ -63,4 +63,5 @@ def _ratio(weights: Sum, known: Sum) -> sp.Expr | None:
     proportional = all(
         (gap := other / first - 1).is_Number and abs(gap) < 1e-15 for other in others
     )
-    return first if proportional and sp.denom(first).is_nonzero else None
+    finite = sp.denom(first).is_nonzero and not first.has(sp.Piecewise)
+    return first if proportional and finite else None

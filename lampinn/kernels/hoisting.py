@@ -5,6 +5,7 @@ they may use any function, cancel before they are rounded, and never cause a rec
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import reduce
 
 import sympy as sp
@@ -16,6 +17,7 @@ from lampinn.kernels.ir import FUNCTIONS
 Form = dict[sp.Expr, sp.Expr]  # a sum, as {factor that holds the fields: field-free coefficient}
 
 _MOST_EXPANDED_TERMS = 32
+_MOST_FOLDED_BRANCHINGS = 4
 _AS_BRANCHES = {
     sp.Abs: lambda a: sp.Piecewise((a, a >= 0), (-a, True)),
     sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, a < 0), (0, True)),
@@ -32,9 +34,11 @@ class Hoister:
     def __init__(self, unknowns: set[sp.Symbol], term_name: str) -> None:
         self._unknowns = unknowns
         self._term_name = term_name
+        self._guard: sp.Basic = sp.true  # where the branch being rewritten applies
         self.hoisted: dict[sp.Expr, sp.Symbol] = {}
 
     def symbol(self, coefficient: sp.Expr) -> sp.Symbol:
+        coefficient = sp.Piecewise((coefficient, self._guard), (1, True))
         fresh = sp.Dummy(f"c{len(self.hoisted):04}", real=True)
         return self.hoisted.setdefault(coefficient, fresh)
 
@@ -45,6 +49,12 @@ class Hoister:
             return _collect([item for arg in expression.args for item in self.form(arg).items()])
         if expression.is_Mul:
             return reduce(self._product, map(self.form, expression.args))
+        if expression.is_Pow and not expression.exp.has_xfree(self._unknowns):
+            size, (base,) = self._normalised([expression.base])
+            return {_power(base, self._rewritten(expression.exp)): size**expression.exp}
+        if isinstance(expression, sp.Abs | sp.Max | sp.Min):
+            size, arguments = self._normalised(expression.args)
+            return {_AS_BRANCHES[expression.func](*arguments): size}
         return {self._factor(expression): sp.S.One}
 
     def join(self, form: Form) -> sp.Expr:
@@ -61,12 +71,30 @@ class Hoister:
     def _rewritten(self, expression: sp.Expr) -> sp.Expr:
         return self.join(self.form(expression))
 
+    def _normalised(self, expressions: Sequence[sp.Expr]) -> tuple[sp.Expr, list[sp.Expr]]:
+        """Their common size, and each over it: the square of 1e22 would overflow float32."""
+        forms = [self.form(expression) for expression in expressions]
+        size = sp.sqrt(sp.Add(1e-300, *(c**2 for form in forms for c in form.values())))
+        return size, [self.join({f: c / size for f, c in form.items()}) for form in forms]
+
+    def _piecewise(self, expression: sp.Piecewise) -> sp.Expr:
+        """A coefficient need not be defined where its branch does not apply."""
+        outer = undecided = self._guard
+        pieces = []
+        for piece, when in expression.args:
+            self._guard = undecided
+            condition = self._condition(when)
+            if not when.has_xfree(self._unknowns):
+                self._guard, undecided = undecided & when, undecided & ~when
+            pieces.append((self._rewritten(piece), condition))
+        self._guard = outer
+        return sp.Piecewise(*pieces, (sp.nan, True))
+
     def _factor(self, expression: sp.Expr) -> sp.Expr:
         if expression.is_Symbol:
             return expression
         if isinstance(expression, sp.Piecewise):
-            pieces = [(self._rewritten(a), self._condition(when)) for a, when in expression.args]
-            return sp.Piecewise(*pieces, (sp.nan, True))
+            return self._piecewise(expression)
         if expression.func in _AS_BRANCHES:
             return _AS_BRANCHES[expression.func](*map(self._rewritten, expression.args))
         if expression.is_Pow or expression.func in FUNCTIONS:
@@ -90,6 +118,13 @@ class Hoister:
             f"{self._term_name!r} applies {expression.func.__name__} to a field, which cannot be "
             f"lowered to a kernel. Fields take + - * / **, Piecewise, {allowed}."
         )
+
+
+def _power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    """A root is taken branch by branch, so that a flat branch has the slope 0 and not 0/0."""
+    if not exponent.is_Integer and 0 < len(base.atoms(sp.Piecewise)) <= _MOST_FOLDED_BRANCHINGS:
+        base = sp.piecewise_fold(base)
+    return base**exponent
 
 
 def _collect(items: list[tuple[sp.Expr, sp.Expr]]) -> Form:

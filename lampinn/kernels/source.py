@@ -130,7 +130,7 @@ class _Printer(C99CodePrinter):
     def _print(self, expression: object, **options: object) -> str:
         # Past the base class, which would print constants as the macros of math.h.
         if isinstance(expression, sp.Expr) and expression.is_number:
-            return "not_a_number()" if expression is sp.nan else self._literal(expression)
+            return self._literal(expression) if expression.is_real else "not_a_number()"
         return str(super()._print(expression, **options))
 
     def _print_Pow(self, power: sp.Pow) -> str:

@@ -38,7 +38,7 @@ def _compute(expression: sp.Basic, known: dict[sp.Basic, Tensor], like: Tensor) 
     if expression in (sp.true, sp.false):
         return like.new_full((), bool(expression), dtype=torch.bool)
     if expression.is_number:
-        return like.new_full((), float(expression))
+        return like.new_full((), float(expression) if expression.is_real else torch.nan)
     if isinstance(expression, sp.Piecewise):
         return _piecewise(expression, known, like)
     arguments = (evaluate(argument, known, like) for argument in expression.args)

@@ -216,5 +216,6 @@ void mma(T (&d)[4], const T (&a)[4], const T (&b)[2]) {
       sum +=
           lanes[4 * group + k % 4][element / 2 + k / 4 * 2] * lanes[4 * column + k % 4][4 + k / 4];
     d[element] = sum;
+    if (fabs(d[element]) > fabs(sum)) d[element] = nextafter(d[element], T(0));  // they truncate
   }
 }

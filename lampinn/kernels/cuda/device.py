@@ -103,6 +103,13 @@ def _open(index: int) -> Device:
     except ImportError as error:
         raise BackendError(f"The CUDA backend needs lampinn's `cuda` extra: {error}") from None
     tensors = torch.device("cuda", index)
-    return Device(
+    gpu = Device(
         driver, nvrtc.compiled, lambda: torch.cuda.current_stream(tensors).cuda_stream, tensors
     )
+    compiled_for, supported = nvrtc.version()[0], gpu.driver_version // 1000
+    if compiled_for > supported:
+        raise BackendError(
+            f"NVRTC builds for CUDA {compiled_for}, but the driver supports CUDA {supported}. "
+            f"Update the driver, or run: pip install 'cuda-bindings=={supported}.*'"
+        )
+    return gpu

@@ -10,7 +10,7 @@ _OPTIONS = ("--std=c++17", "--device-as-default-execution-space", "--generate-li
 
 def compiled(source: str, architecture: int) -> bytes:
     """The cubin, from the cache if it is there."""
-    entry = cache.key(source, str(architecture), *_OPTIONS, str(_nvrtc().nvrtcVersion()[1:]))
+    entry = cache.key(source, str(architecture), *_OPTIONS, str(version()))
     if path := cache.find(entry, ".cubin"):
         return path.read_bytes()
     try:
@@ -40,6 +40,11 @@ def build(source: str, architecture: int) -> tuple[bytes, str]:
         return bytes(cubin), report
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def version() -> tuple[int, int]:
+    _, major, minor = _nvrtc().nvrtcVersion()
+    return major, minor
 
 
 def _nvrtc() -> ModuleType:

@@ -14,6 +14,9 @@ from lampinn.kernels.cuda.plan import Kind, Plan
 from lampinn.kernels.oracle import TorchBackend
 
 _TOLERANCES = {torch.float32: 1e-3, torch.float64: 1e-8}
+# The weights are shaken, since a solved task's residuals are all round-off; more gently if that
+# takes a field out of the domain of a root or logarithm.
+_SHAKES = (0.1, 0.003)
 _verified: set[tuple[Device, Plan, Kind]] = set()
 
 
@@ -23,10 +26,14 @@ def verify(backend: Backend, gpu: Device, plan: Plan, kind: Kind, call: Call) ->
     entry = cache.key(plan.source(kind), repr(gpu.chip), str(gpu.driver_version))
     if not cache.find(entry, ".verified"):
         oracle = TorchBackend(torch.device("cpu"))
-        expected = _results(oracle, _sample(call, plan, oracle.device, torch.float64), kind)
-        if not all(result.isfinite().all() for result in expected):
+        for shake in _SHAKES:
+            sample = _sample(call, plan, shake, oracle.device, torch.float64)
+            expected = _results(oracle, sample, kind)
+            if all(result.isfinite().all() for result in expected):
+                break
+        else:
             return  # this task has diverged, and shows nothing about the kernel
-        found = _results(backend, _sample(call, plan, backend.device, plan.dtype), kind)
+        found = _results(backend, _sample(call, plan, shake, backend.device, plan.dtype), kind)
         for ours, theirs in zip(found, expected, strict=True):
             gap = (ours.to(theirs) - theirs).norm()
             if not gap <= _TOLERANCES[plan.dtype] * theirs.norm():
@@ -38,7 +45,7 @@ def verify(backend: Backend, gpu: Device, plan: Plan, kind: Kind, call: Call) ->
     _verified.add((gpu, plan, kind))
 
 
-def _sample(call: Call, plan: Plan, device: torch.device, dtype: torch.dtype) -> Call:
+def _sample(call: Call, plan: Plan, shake: float, device: torch.device, dtype: torch.dtype) -> Call:
     """The first task, on a little more than one tile of each term."""
     blocks = []
     for block in call.blocks[0]:
@@ -50,9 +57,8 @@ def _sample(call: Call, plan: Plan, device: torch.device, dtype: torch.dtype) ->
             None if block.base is None else block.base[..., :count].contiguous().to(device, dtype)
         )
         blocks.append(Block(block.code, count, values.to(device, dtype), base))
-    # Shaken, since the residuals of a solved task are all round-off.
     noise = torch.randn(1, call.shape.size, generator=torch.Generator().manual_seed(0))
-    weights = call.weights[:1].cpu() + noise * (0.1 / call.shape.width**0.5)
+    weights = call.weights[:1].cpu() + noise * (shake / call.shape.width**0.5)
     return replace(call, weights=weights.to(device, dtype), blocks=[blocks])
 
 
