@@ -20,7 +20,8 @@ from lampinn.solvers.verdict import MARGIN
 TARGET = MARGIN * TOLERANCE
 DESIGN_WORK = 6e12  # for all the design tasks together
 _MODULE_TARGET = 0.7 * TOLERANCE  # composing about a module gains the rest
-_ROUGH_TARGET, _ROUGH_STEPS = 2 * TOLERANCE, 20
+_ALIKE = 3 * TOLERANCE  # a task that a module solves so well needs none of its own
+_ROUGH_STEPS = 20
 
 
 def solved(problem: Problem, starts: Sequence[Module], budget: Budget) -> marching.Outcome:
@@ -66,13 +67,15 @@ def _module(
 ) -> Module | None:
     """None if a start solves the task as it is, as where only the scales differ, or if none can."""
     problem, starts = replace(centre, task=task), nearest_first(centre.family, starts, task)
+    if marching.solve(problem, starts, _ALIKE, Budget(0)).error <= _ALIKE:
+        return None
     if allowance is None:
         budget = Budget(_ROUGH_STEPS, DESIGN_WORK / 20)
-        outcome = marching.solve(problem, starts, _ROUGH_TARGET, budget, escalates=False)
+        outcome = marching.solve(problem, starts, TARGET, budget, escalates=False)
     else:
         budget = Budget(work=allowance)
         outcome = solved(problem, starts, budget)
-    return outcome.module if budget.losses and np.isfinite(outcome.error) else None
+    return outcome.module if np.isfinite(outcome.error) else None
 
 
 def _waves(places: Array) -> Iterator[list[int]]:

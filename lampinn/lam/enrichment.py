@@ -42,7 +42,7 @@ def enriched(work: Work, centre: Problem, members: list[Module]) -> tuple[list[M
                 shared = (_errors, centre, tuple(members), superposes, recipe)
                 found = work.stream("Trials", on_one_thread, pieces, shared)
                 errors[recipe] = np.concatenate(list(found))
-                if errors[recipe].max() <= 0.7 * TARGET:
+                if errors[recipe].max() <= TARGET:
                     advance(_ROUNDS - round_)
                     return members, recipe
             recipe = min(errors, key=lambda each: np.log(errors[each] + TARGET / 10).mean())

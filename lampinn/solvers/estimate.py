@@ -25,7 +25,7 @@ from lampinn.solvers.waves import count_waves, waves
 from lampinn.solvers.windows import Networks, Window
 
 _DAMPING = 1e-13
-_LEAST_GAIN = 5e-3  # error for each unit of residual: a gross residual is never harmless
+_LEAST_GAIN = 5e-3  # error for each unit of residual
 _FURTHER = 0.3
 _LEAST_SHARE = 0.7  # of the guide's weights, in unknowns
 _DENSITY = 1.4
@@ -120,7 +120,10 @@ class Linearisation:
             whole = torch.hypot(removed, self._beyond_measurements(residuals))
         shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
         sizes = (values**2 @ self.volumes).sqrt()
-        errors = torch.maximum(sizes * shortfall[:, None], _LEAST_GAIN * whole[:, None])
+        # A gross residual is never harmless, least of all one that fills the domain.
+        broad = residuals[:, self._physics].abs().sum(dim=-1) ** 2 / self._physics.stop
+        least = torch.maximum(_LEAST_GAIN * whole, broad.clamp(max=1))
+        errors = torch.maximum(sizes * shortfall[:, None], least[:, None])
         return Correction(coefficients, sizes, errors)
 
     def _beyond_measurements(self, residuals: Tensor) -> Tensor:
