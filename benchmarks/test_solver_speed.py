@@ -59,7 +59,8 @@ def test_what_the_learning_buys(name, device, results):
         "cold": lambda task: NewtonSolver(family, Modules(), device),
     }
     warm = median_seconds(lambda task: model.newton, family.benchmark)
-    seconds = {key: median_seconds(start, family.benchmark[1::2]) for key, start in starts.items()}
+    tasks = family.benchmark if name == "burgers" else family.benchmark[1::2]  # which are alike
+    seconds = {key: median_seconds(start, tasks) for key, start in starts.items()}
     results.notes.append(
         f"{name}: training {training:.0f} s, {len(modules.members)} modules, {modules.recipe}; "
         f"a task {warm:.3g} s, from {', '.join(f'{k} {s:.3g} s' for k, s in seconds.items())}; "

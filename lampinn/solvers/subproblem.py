@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -18,7 +20,7 @@ from lampinn.solvers.cells import even_cells
 from lampinn.solvers.handover import handed_over, handover
 from lampinn.solvers.modules import Module, Recipe, Sizes
 from lampinn.solvers.needles import needles
-from lampinn.solvers.surgery import rescaled
+from lampinn.solvers.surgery import rescaled, stacked
 from lampinn.solvers.windows import Networks, Window
 
 # The equations come first, and measurements settle what they leave open. Noise then barely bends
@@ -115,7 +117,8 @@ class Subproblem:
 
     def misfits(self, networks: Sequence[Networks], bound: Bound) -> Array:
         """How badly each network alone fits. A few large residuals do not decide it."""
-        rows = [self.kernel.residuals(shape, weights, [bound]) for shape, weights in networks]
+        runs = (stacked(run)[0] for _, run in groupby(networks, key=attrgetter("shape")))
+        rows = [self.kernel.residuals(*run, [bound] * len(run.weights)) for run in runs]
         return torch.cat(rows).abs().mean(dim=1).nan_to_num(math.inf).cpu().numpy()
 
     def jets(
