@@ -82,13 +82,8 @@ class WindowSolver:
             if (slow or exhausted) and not self._is_done:
                 wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
                 best = self._best or self._judge([guide])
-                if (
-                    splits(best.error)
-                    or best.error > _PAYS * narrower_error
-                    or exhausted
-                    or not may_grow
-                    or wider.shape.size > MOST_WEIGHTS
-                ):
+                pays = best.error <= _PAYS * narrower_error and not exhausted
+                if splits(best.error) or not (may_grow and pays) or wider.shape.size > MOST_WEIGHTS:
                     return replace(best, stalled=True)
                 guide, narrower_error = wider, best.error
                 self._begin_afresh()
