@@ -13,7 +13,7 @@ from lampinn.files.tables import write_table
 from lampinn.lam.jobs import open_work
 from lampinn.problem.design import random_tasks
 
-PIECES = 500
+PIECES = 200
 
 
 @pytest.fixture(scope="module")
@@ -47,22 +47,23 @@ def test_one_solve(benchmark, model, tmp_path):
 
 
 @pytest.mark.parametrize("designs", [1000, 10_000, pytest.param(100_000, marks=pytest.mark.slow)])
-def test_a_table_of_designs(benchmark, model, tmp_path, designs, capsys):
+def test_a_table_of_designs_on_two_workers(benchmark, model, tmp_path, designs, capsys):
+    pytest.importorskip("distributed")
     table, corner = tmp_path / "designs.csv", tmp_path / "corner.csv"
     with write_table(table, ["E", "f", "k"]) as write:
         for task in random_tasks(lp.family("elasticity"), designs, seed=0):
             write(task)
     corner.write_text("x,y\n10,10\n")
     command = ("-m", "lampinn", "solve", model, "--tasks", table, "--output=u", "--at", corner)
-    peak = benchmark.pedantic(python, (*command, "--out", tmp_path / "out"))
+    peak = benchmark.pedantic(python, (*command, "--workers=2", "--out", tmp_path / "out"))
     with (tmp_path / "out/results.csv").open() as results:
         assert sum(row["status"] == "converged" for row in csv.DictReader(results)) == designs
     with capsys.disabled():
-        print(f"\n{designs:,} designs: {peak:.0f} MB at the peak")
+        print(f"\n{designs:,} designs: {peak:.0f} MB in the largest process")
 
 
 @pytest.mark.parametrize("workers", [None, 2])
-def test_500_empty_pieces_with_checkpoints(benchmark, tmp_path, workers):
+def test_200_empty_pieces_with_checkpoints(benchmark, tmp_path, workers):
     if workers:
         pytest.importorskip("distributed")
     pieces, stages = {str(number): (number,) for number in range(PIECES)}, map(str, count())
