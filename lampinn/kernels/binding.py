@@ -81,7 +81,7 @@ def _uncollapsed(
 ) -> tuple[list[sp.Expr], dict[tuple[int, int], sp.Expr]]:
     """The residuals and their non-zero slopes, with each derivative an output of its own."""
     jet, derivatives = code.jet, code.jet.derivatives
-    channels = {}
+    channels: dict[sp.Symbol, sp.Expr] = {}
     for field in range(fields):
         separate = {d: ir.output(field * len(derivatives) + k) for k, d in enumerate(derivatives)}
         parts = [separate[index] for index in jet.plain] + [sp.S.Zero] * len(jet.sums)

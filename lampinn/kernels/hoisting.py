@@ -5,7 +5,7 @@ they may use any function, cancel before they are rounded, and never cause a rec
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import sympy as sp
@@ -18,7 +18,7 @@ Form = dict[sp.Expr, sp.Expr]  # a sum, as {factor that holds the fields: field-
 
 _MOST_EXPANDED_TERMS = 32
 _MOST_FOLDED_BRANCHINGS = 4
-_AS_BRANCHES = {
+_AS_BRANCHES: dict[type, Callable[..., sp.Expr]] = {
     sp.Abs: lambda a: sp.Piecewise((a, a >= 0), (-a, True)),
     sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, a < 0), (0, True)),
     sp.Heaviside: lambda a, at_zero: sp.Piecewise((1, a > 0), (0, a < 0), (at_zero, True)),

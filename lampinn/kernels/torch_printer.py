@@ -24,7 +24,8 @@ _OPERATIONS: dict[type, Callable[..., Tensor]] = {
     sp.Le: operator.le,
     sp.Gt: operator.gt,
     sp.Ge: operator.ge,
-} | {function: getattr(torch, function.__name__) for function in FUNCTIONS}
+    **{function: getattr(torch, function.__name__) for function in FUNCTIONS},
+}
 
 
 def evaluate(expression: sp.Basic, known: dict[sp.Basic, Tensor], like: Tensor) -> Tensor:
