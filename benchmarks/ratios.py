@@ -36,7 +36,7 @@ class Results:
                 [
                     str(size),
                     label.replace("_", " "),
-                    f"{ours * 1e3:.3g}",
+                    f"{ours * 1e3:.3g}" if ours < 0.1 else f"{ours * 1e3:.0f}",
                     *(_ratio(row.get(peer, 0) / ours) for peer in (AUTOGRAD, *COMPILED)),
                     f"{share:.0%}" if share else "",
                     _ratio(row.get(ONE_THREAD, 0) / ours),

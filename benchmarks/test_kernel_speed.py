@@ -10,6 +10,7 @@ import torch
 
 import workloads
 from contenders import Lampinn, contender
+from lampinn.kernels import Kernel
 from peers.channels import channels_of
 from ratios import AUTOGRAD, COMPILED, FUSED, ONE_THREAD
 
@@ -89,9 +90,10 @@ def product_operations(workload):
     layers, size = workload.shape.layers, workload.size
     firsts = {layer.branch: layer for layer in reversed(layers) if layer.branch is not None}
     products = sum(layer.fan_in * layer.fan_out for layer in layers if layer not in firsts.values())
+    family, codes = workload.family, Kernel(workload.family, backend="torch").program.terms
     rows = sum(
-        len(channels_of(term, workload.family)) * len(points)
-        for term, points in workload.points[0].items()
+        min(code.jet.channels, len(channels_of(term, family))) * len(points)
+        for code, (term, points) in zip(codes, workload.points[0].items(), strict=True)
     )
     return 3 * 2 * products * rows * size.tasks
 
