@@ -80,10 +80,9 @@ def test_published_solutions(name, file, limit, run, reference_dir):
 
 @slow
 def test_the_cavity_at_five_speeds(run, reference_dir):
-    speeds = (2, 4, 8, 10, 16)
-    solutions = run("cavity")["model"].solve_many([{"a": a} for a in speeds], tol=5e-3)
-    errors = []
-    for a, solution in zip(speeds, solutions, strict=True):
+    model, errors = run("cavity")["model"], []
+    for a in (2, 4, 8, 10, 16):
+        solution = model.solve({"a": a}, tol=5e-3)
         errors.append(published_error(solution, reference_dir / f"cavity_a{a}.csv", ["u", "v"]))
         print(f"{solution}; against the published solution {errors[-1]:.1e}")
     assert max(errors) < 5e-3
