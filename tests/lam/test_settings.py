@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from lampinn import InputError
-from lampinn.lam.settings import PRESETS, preset
+from lampinn.lam.settings import preset
 
 
 def test_given_values_replace_the_presets_and_none_does_not():
     settings = preset("paper", seed=np.int64(7), precision=None)
     assert (settings.preset, settings.seed) == ("paper", 7)
     assert type(settings.seed) is int
-    assert settings.precision == PRESETS["paper"]["precision"]
+    assert settings.precision == preset("paper").precision
 
 
 @pytest.mark.parametrize(
