@@ -15,6 +15,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from lampinn.errors import InputError
 from lampinn.files.atomic import atomic_path
 
 
@@ -36,12 +37,11 @@ def store(entry: str, suffix: str, content: bytes) -> Path:
     name = _digest(content) + suffix
     try:
         return _write(_user_cache() / entry / name, content)
-    except OSError:
+    except (OSError, InputError):
         return _write(_spare_cache() / entry / name, content)
 
 
 def _write(path: Path, content: bytes) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
     return path
