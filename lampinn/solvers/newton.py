@@ -136,13 +136,21 @@ class NewtonSolver:
         if start is not None and start.status != "diverged":
             modules.insert(0, Module.of(family, start.parameters, start.windows))
         outcome = marching.solve(problem, modules, MARGIN * tol, budget)
-        status, message = verdict(outcome, tol, budget)
+        windows = centred(problem, [attempt.window for attempt in outcome.attempts])
+        error = outcome.error
+        if error > MARGIN * tol and self._superposes(steps, data):
+            # Superposition missed the tolerance too, but may have come nearer.
+            for level in range(_LEVELS):
+                ((window, superposed),) = self._superposition(level).solve([task])
+                if superposed < error:
+                    windows, error = (window,), superposed
+        status, message = verdict(outcome, error, tol, budget)
         return Solution(
             family,
             task,
-            centred(problem, [attempt.window for attempt in outcome.attempts]),
+            windows,
             status,
-            outcome.error,
+            error,
             len(budget.losses),
             time.perf_counter() - began,
             self._backend_name,
