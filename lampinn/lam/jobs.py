@@ -50,7 +50,7 @@ def _executor(workers: int | None, scheduler: str | None) -> AbstractContextMana
     if workers is not None:
         checked_number("workers", workers, int, 1, MAX_WORKERS)
     if find_spec("distributed") is None:
-        raise InputError("workers and scheduler need Dask: pip install 'lampinn[cluster]'.")
+        raise InputError("workers and scheduler need Dask: install the `cluster` extra.")
     from lampinn.lam.dask_executor import dask_executor
 
     return dask_executor(workers, scheduler)
