@@ -41,18 +41,6 @@ LP_INLINE void wait_for_copies() {
 // d [16][8] += a [16][8] b [8][8], spread over a warp. Lane 4g + t holds
 // a: (g, t) (g + 8, t) (g, t + 4) (g + 8, t + 4);  b: (t, g) (t + 4, g);
 // d: (g, 2t) (g, 2t + 1) (g + 8, 2t) (g + 8, 2t + 1).
-// In float32 it reads only the upper 19 bits (TF32) of a and b.
-LP_INLINE void mma(float (&d)[4], const float (&a)[4], const float (&b)[2]) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
-        "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b[0])), "r"(__float_as_uint(b[1])));
-#endif
-}
-
 LP_INLINE void mma(double (&d)[4], const double (&a)[4], const double (&b)[2]) {
 #if __CUDA_ARCH__ >= 900
   asm volatile(

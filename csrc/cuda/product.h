@@ -13,21 +13,6 @@ struct alignas(16) Quad {
   static LP_INLINE int column(int element) { return 2 * lane_in_quad() + element % 2; }
 };
 
-// Tensor cores multiply float32 to 11 bits only. Each operand is therefore split in two, and
-// three of the four products are summed, which leaves an error near float32's own.
-template <int count>
-struct Operand {
-  real high[count], low[count];
-
-  LP_INLINE void set(int index, real value) {
-    high[index] = value;
-    if constexpr (sizeof(real) == 4) {
-      high[index] = __uint_as_float((__float_as_uint(value) + 0x1000) & 0xffffe000);
-      low[index] = value - high[index];
-    }
-  }
-};
-
 // sums += A B, where A[row][k] = left(row, k) and B[k][column] = right(column, k).
 // With `adjacent`, a lane takes neighbouring k, which it can read from both rows at once.
 template <int depth, bool adjacent, int rows, int columns, class Left, class Right>
@@ -45,19 +30,14 @@ LP_INLINE void add_product(Quad (&sums)[rows][columns], Left left, Right right) 
       const auto k = [&](int half) {
         return start + (adjacent ? 2 * lane_in_quad() + half : lane_in_quad() + 4 * half);
       };
-      Operand<4> a[rows];
-      Operand<2> b[columns];
+      real a[rows][4], b[columns][2];
       LP_UNROLL
       for (int i = 0; i < 4 * rows; ++i)
-        a[i / 4].set(i % 4, left(i / 4 * 16 + i % 2 * 8 + lane_row(), k(i / 2 % 2)));
+        a[i / 4][i % 4] = left(i / 4 * 16 + i % 2 * 8 + lane_row(), k(i / 2 % 2));
       LP_UNROLL
       for (int i = 0; i < 2 * columns; ++i)
-        b[i / 2].set(i % 2, right(i / 2 * 8 + lane_row(), k(i % 2)));
-      if constexpr (sizeof(real) == 4) {
-        each_tile([&](auto& sum, int m, int n) { mma(sum, a[m].low, b[n].high); });
-        each_tile([&](auto& sum, int m, int n) { mma(sum, a[m].high, b[n].low); });
-      }
-      each_tile([&](auto& sum, int m, int n) { mma(sum, a[m].high, b[n].high); });
+        b[i / 2][i % 2] = right(i / 2 * 8 + lane_row(), k(i % 2));
+      each_tile([&](auto& sum, int m, int n) { mma(sum, a[m], b[n]); });
     }
   } else {
 #pragma unroll 4

@@ -172,8 +172,6 @@ template <class T>
 T __shfl_xor_sync(unsigned, T value, int mask) {
   return emulation::exchange(value)[threadIdx.x % 32 ^ mask][0];
 }
-inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
-inline float __uint_as_float(unsigned value) { return __builtin_bit_cast(float, value); }
 template <class T>
 void sincospi(T turns, T* sine, T* cosine) {
   *sine = sin(M_PI * turns), *cosine = cos(M_PI * turns);
@@ -197,17 +195,9 @@ inline void wait_for_copies() {
   }
 }
 
-inline double as_tensor_core_reads(double value) { return value; }
-inline float as_tensor_core_reads(float value) {
-  return __uint_as_float(__float_as_uint(value) & 0xffffe000);
-}
-
 // mma.m16n8k8, with the fragments laid out as in the PTX manual.
-template <class T>
-void mma(T (&d)[4], const T (&a)[4], const T (&b)[2]) {
-  const auto read = [](T value) { return as_tensor_core_reads(value); };
-  const auto lanes =
-      emulation::exchange(read(a[0]), read(a[1]), read(a[2]), read(a[3]), read(b[0]), read(b[1]));
+inline void mma(double (&d)[4], const double (&a)[4], const double (&b)[2]) {
+  const auto lanes = emulation::exchange(a[0], a[1], a[2], a[3], b[0], b[1]);
   const int group = threadIdx.x % 32 / 4;
   for (int element = 0; element < 4; ++element) {
     const int column = threadIdx.x % 4 * 2 + element % 2;
@@ -216,6 +206,5 @@ void mma(T (&d)[4], const T (&a)[4], const T (&b)[2]) {
       sum +=
           lanes[4 * group + k % 4][element / 2 + k / 4 * 2] * lanes[4 * column + k % 4][4 + k / 4];
     d[element] = sum;
-    if (fabs(d[element]) > fabs(sum)) d[element] = nextafter(d[element], T(0));  // they truncate
   }
 }

@@ -14,7 +14,7 @@ from lampinn.network import Shape
 Kind = Literal["evaluate", "jacobian", "train"]
 Placement = Literal["resident", "staged", "direct"]
 
-# Elsewhere three TF32 products cost more than one in float32, and float64 has no tensor cores.
+# Those with tensor cores for float64. For float32 they would drop bits, and are not used.
 _TENSOR_CORE_ARCHITECTURES = (80, 90)
 _FRAGMENT_REGISTERS = 48  # a thread holds three fragments at once, and operands besides
 _MOST_WARPS = 16
@@ -92,7 +92,7 @@ def plan_for(program: Program, shape: Shape, dtype: torch.dtype, chip: Chip) -> 
     divisors = [n for n in range(1, _MOST_WARPS + 1) if row_tiles % n == 0]
     enough = [n for n in divisors if row_tiles // n * slots * dtype.itemsize <= _FRAGMENT_REGISTERS]
     row_warps = enough[0] if enough else divisors[-1]
-    tensor_cores = chip.architecture in _TENSOR_CORE_ARCHITECTURES
+    tensor_cores = dtype == torch.float64 and chip.architecture in _TENSOR_CORE_ARCHITECTURES
     point_warps = [n for n in (4, 2, 1) if n == 1 or n * row_warps <= 8]
     options: list[tuple[Placement, int]] = [("resident", point_warps[0])]
     options += [("staged", n) for n in point_warps] + [("direct", n) for n in point_warps]
