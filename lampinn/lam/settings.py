@@ -75,7 +75,13 @@ class Settings:
 # How each preset differs from the values above.
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "paper": {"width": 32, "reference_steps": 3000, "cluster_steps": 300, "transfer_steps": 1000},
+    "paper": {
+        "width": 32,
+        "reference_steps": 3000,
+        "cluster_steps": 300,
+        "transfer_steps": 1000,
+        "rate": 3e-3,
+    },
 }
 
 

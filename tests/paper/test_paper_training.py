@@ -136,4 +136,5 @@ def test_the_preset_meets_its_error_on_the_authors_tasks(reference_dir, seed):
         found = solution.evaluate({"x": case["x"], "y": case["y"]})
         assert solution.steps <= 1000
         errors.append(np.hypot(found["u"], found["v"]) - np.hypot(case["u"], case["v"]))
+    print(f"seed {seed}: mean MSE {np.mean(np.square(errors)):.1e}")
     assert np.mean(np.square(errors)) <= 1e-5
