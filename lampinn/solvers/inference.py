@@ -62,9 +62,10 @@ def _is_left_open(search: Search, fit: Fit, data: Data) -> bool:
     unexplained = observations.unexplained(fit.misfits)
     if unexplained < 100 * search.tol:
         return False
-    if fit.is_inert:
+    # Past a free boundary, the best fit without the data says little of the parameters with them.
+    if fit.is_inert or not all(solution.family.conditions.values()):
         return True
-    if unexplained < POOR_FIT and all(solution.family.conditions.values()):
+    if unexplained < POOR_FIT:
         return False
     bent = search.solver.solve(solution.parameters, search.tol, OPEN_STEPS, data, solution)
     return observations.unexplained(observations.misfits(bent)) < unexplained / 3

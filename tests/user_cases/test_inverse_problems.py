@@ -121,8 +121,10 @@ def test_a_length_from_two_kinds_of_measurement():
 @slow
 def test_measurements_stand_in_for_a_missing_condition():
     equation = w.diff(x, 2) - lp.parameter("k", 1, 5) ** 2 * w
-    with pytest.warns(UserWarning):
-        family = lp.Family("fin", lp.Box({x: (0, 1)}), equation, {"x_min": w - 1, "x_max": []})
+    declaration = "fin", lp.Box({x: (0, 1)}), equation, {"x_min": w - 1, "x_max": []}
+    with pytest.raises(lp.InputError, match="If measurements stand in"):
+        lp.Family(*declaration)
+    family = lp.Family(*declaration, check=False)
     xs = np.linspace(0.1, 1, 30)
     values = (
         np.cosh(2.5 * xs) - 0.9 * np.sinh(2.5 * xs) + np.random.default_rng(0).normal(0, 2e-3, 30)
