@@ -13,7 +13,7 @@ setup(
     ],
     package_dir={"lampinn.csrc": "csrc", "lampinn_plugins": "plugins/lampinn_plugins"},
     package_data={
-        "lampinn": ["py.typed", "**/templates/**/*"],
+        "lampinn": ["py.typed", "__init__.pyi", "**/templates/**/*"],
         "lampinn.csrc": ["common/*", "cpu/*", "cuda/*"],
     },
     ext_modules=[
