@@ -21,7 +21,7 @@ class Lampinn:
     def __init__(self, workload, backend=None, dtype=None, steps=None):
         self.workload, self.steps = workload, steps or workload.steps
         self.backend = backend or workload.device
-        dtype, device = dtype or workload.dtype, torch.device(workload.device)
+        dtype, device = dtype or workload.dtype, workload.device
         self.kernel = Kernel(workload.family, dtype=dtype, backend=self.backend, device=device)
         self.weights = workload.weights.to(self.kernel.device, dtype, copy=True)
         tasks = zip(workload.tasks, workload.points, workload.scales, strict=True)

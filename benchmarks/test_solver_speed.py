@@ -49,7 +49,7 @@ def test_what_the_learning_buys(name, device, results):
         return NewtonSolver(family, replace(modules, members=tuple(members)), device)
 
     shape = modules.members[0].networks[0].shape
-    weights = shape.initial(torch.Generator().manual_seed(0), frequency=4)
+    weights = shape.initial(np.random.default_rng(0), frequency=4)
     untrained = Module(family.centre, (1.0,), (Networks(shape, weights[None]),))
     routed, unlearned = among(modules.members[:1]), among([untrained])
     starts = {

@@ -9,6 +9,7 @@ import torch
 
 import lampinn as lp
 from lampinn.network import Shape
+from lampinn.network.modules import initial_weights
 from lampinn.problem.design import random_tasks
 from lampinn.problem.sampling import sample
 from lampinn.problem.scaling import task_scales
@@ -123,7 +124,7 @@ class Workload:
             clusters=3,
         )
         generator = torch.Generator().manual_seed(0)
-        weights = torch.stack([self.shape.initial(generator) for _ in self.tasks]).double()
+        weights = torch.stack([initial_weights(self.shape, generator) for _ in self.tasks]).double()
         weights += 0.01 * torch.randn(weights.shape, generator=generator)
         self.weights = weights.to(self.dtype).double()
 

@@ -9,10 +9,10 @@ from .lam.lam_method import LamPinn as LamPinn
 from .lam.method import Method as Method
 from .lam.model import Model as Model
 from .lam.model import load as load
-from .network import LayeredNetwork as LayeredNetwork
 from .network import Layers as Layers
-from .network import RoutedNetwork as RoutedNetwork
 from .network import Shape as Shape
+from .network.modules import LayeredNetwork as LayeredNetwork
+from .network.modules import RoutedNetwork as RoutedNetwork
 from .problem.family import Family as Family
 from .problem.geometry import Ball as Ball
 from .problem.geometry import Box as Box

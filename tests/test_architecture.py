@@ -5,7 +5,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = [
-    *("errors", "files", "problem", "network", "kernels", "solvers"),
+    *("errors", "arrays", "files", "problem", "network", "kernels", "solvers"),
     *("lam", "registry", "testing", "study", "cli"),
 ]
 

@@ -5,14 +5,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-import torch
-
 from lampinn.errors import BackendError, InputError
 from lampinn.kernels.call import Backend
 from lampinn.kernels.cpu import CpuBackend
-from lampinn.kernels.cuda.backend import CudaBackend
-from lampinn.kernels.cuda.device import open_device
-from lampinn.kernels.oracle import TorchBackend
 
 NAMES = ("auto", "cpu", "cuda", "torch")
 Result = TypeVar("Result")
@@ -21,23 +16,22 @@ Result = TypeVar("Result")
 class Dispatcher:
     """Holds the chosen backend, and under "auto" replaces one that fails."""
 
-    def __init__(self, name: str, device: torch.device | None = None) -> None:
-        """`device` is where the caller's tensors already are, if that should decide."""
+    def __init__(self, name: str, device: str | None = None) -> None:
+        """`device` is where the caller's values already are, if that should decide."""
         if name not in NAMES:
             raise InputError(f"The backend must be one of {', '.join(NAMES)}, not {name!r}.")
         self._falls_back = name == "auto"
-        on_gpu = torch.cuda.is_available() if device is None else device.type == "cuda"
         chosen: Backend | None = None
-        if name == "cuda" or (name == "auto" and on_gpu):
-            chosen = self._attempt(lambda: CudaBackend(open_device(device), name == "auto"))
+        if name == "cuda" or (name == "auto" and _is_gpu(device)):
+            chosen = self._attempt(lambda: _cuda_backend(device, verifies=name == "auto"))
         if name in ("cpu", "auto") and chosen is None:
             chosen = self._attempt(CpuBackend)
-        self.backend = chosen or TorchBackend(device or torch.device("cpu"))
+        self.backend = chosen or _torch_backend(device or "cpu")
 
     def run(self, operation: Callable[[Backend], Result]) -> Result:
         if (result := self._attempt(lambda: operation(self.backend))) is not None:
             return result
-        self.backend = TorchBackend(self.backend.device)
+        self.backend = _torch_backend(self.backend.device)
         return operation(self.backend)
 
     def _attempt(self, action: Callable[[], Result]) -> Result | None:
@@ -48,6 +42,30 @@ class Dispatcher:
                 raise
             _warn_once(f"Falling back to a slower backend. {error}")
             return None
+
+
+# These three import torch, which the CPU backend does without.
+
+
+def _is_gpu(device: str | None) -> bool:
+    if device is not None:
+        return device.startswith("cuda")
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _cuda_backend(device: str | None, verifies: bool) -> Backend:
+    from lampinn.kernels.cuda.backend import CudaBackend
+    from lampinn.kernels.cuda.device import open_device
+
+    return CudaBackend(open_device(device), verifies)
+
+
+def _torch_backend(device: str) -> Backend:
+    from lampinn.kernels.oracle import TorchBackend
+
+    return TorchBackend(device)
 
 
 @cache

@@ -1,19 +1,17 @@
 """One task's points, sources and coefficients, laid out as the kernels read them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import sympy as sp
-import torch
-from torch import Tensor
 
+from lampinn.arrays import Buffer, as_array
 from lampinn.errors import InputError
 from lampinn.kernels import ir
 from lampinn.kernels.lowering import Lowered, Space
-from lampinn.kernels.torch_printer import evaluate
 from lampinn.problem.numeric import numeric
 from lampinn.problem.terms import Array, Points, Scales, Task, Term
 
@@ -24,16 +22,12 @@ class Block:
 
     code: ir.TermCode
     count: int
-    values: Tensor
-    base: Tensor | None = None  # [fields, channels, count], added to the network's outputs
+    values: Buffer
+    base: Buffer | None = None  # [fields, channels, count], added to the network's outputs
 
     @property
-    def columns(self) -> Tensor:
-        return self.values[self.code.constants :].view(self.code.columns, self.count)
-
-    def known(self) -> dict[sp.Basic, Tensor]:
-        values = (*self.columns, *self.values[: self.code.constants])
-        return {ir.value(index): tensor for index, tensor in enumerate(values)}
+    def columns(self) -> Buffer:
+        return self.values[self.code.constants :].reshape(self.code.columns, self.count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,30 +50,42 @@ class Bound:
     def rows(self) -> int:
         return max(span.stop for span in self.spans.values())
 
-    def linearise(self, term: Term, jets: Tensor) -> tuple[Tensor, Tensor]:
-        """The weighted residuals [..., R, N] and their slopes [..., R, F, C, N] at these jets.
+    def residuals(self, term: Term, jets: Array) -> Array:
+        """The weighted residuals [R, N] where the scaled fields have these jets [F, C, N].
 
-        `jets` [..., F, C, N] are the whole scaled fields' `Kernel.derivatives(term)`.
+        The jets are the term's `Kernel.derivatives`.
         """
         block = self.blocks[term]
-        *batch, fields, derivatives, count = jets.shape
-        residuals, slopes = _uncollapsed(block.code, fields)
-        known = block.known()
-        known.update((ir.output(k), jet) for k, jet in enumerate(jets.flatten(-3, -2).unbind(-2)))
-        values = jets.new_empty(*batch, len(residuals), count)
-        gradients = jets.new_zeros(*batch, len(residuals), fields * derivatives, count)
-        for row, residual in enumerate(residuals):
-            values[..., row, :] = evaluate(residual, known, jets)
-        for (row, column), slope in slopes.items():
-            gradients[..., row, column, :] = evaluate(slope, known, jets)
-        return values, gradients.unflatten(-2, (fields, derivatives))
+        residuals, _ = _uncollapsed(block.code, len(jets))
+        return _evaluated(residuals, block, jets)
+
+    def slopes(self, term: Term, jets: Array) -> Array:
+        """The derivatives [R, F, C, N] of those residuals in the jets."""
+        block = self.blocks[term]
+        _, slopes = _uncollapsed(block.code, len(jets))
+        return _evaluated(slopes, block, jets).reshape(-1, *jets.shape)
+
+
+def _evaluated(expressions: tuple[sp.Expr, ...], block: Block, jets: Array) -> Array:
+    code, flat = block.code, as_array(block.values)
+    known = (*flat[code.constants :].reshape(code.columns, -1), *flat[: code.constants])
+    outputs = jets.reshape(-1, block.count)
+    with np.errstate(all="ignore"):
+        results = _function(expressions, len(known), len(outputs))(*known, *outputs)
+    values = np.empty((len(expressions), block.count), jets.dtype)
+    for row, result in zip(values, results, strict=True):
+        row[:] = result
+    return values
 
 
 @lru_cache(maxsize=1024)
-def _uncollapsed(
-    code: ir.TermCode, fields: int
-) -> tuple[list[sp.Expr], dict[tuple[int, int], sp.Expr]]:
-    """The residuals and their non-zero slopes, with each derivative an output of its own."""
+def _function(expressions: tuple[sp.Expr, ...], values: int, outputs: int) -> Callable[..., Array]:
+    return numeric(expressions, (*map(ir.value, range(values)), *map(ir.output, range(outputs))))
+
+
+@lru_cache(maxsize=1024)
+def _uncollapsed(code: ir.TermCode, fields: int) -> tuple[tuple[sp.Expr, ...], tuple[sp.Expr, ...]]:
+    """The residuals and their slopes, with each derivative an output of its own."""
     jet, derivatives = code.jet, code.jet.derivatives
     channels: dict[sp.Symbol, sp.Expr] = {}
     for field in range(fields):
@@ -88,13 +94,9 @@ def _uncollapsed(
         for mix, (channel, index) in zip(code.mixes, jet.mixed, strict=True):
             parts[channel] += ir.value(mix) * separate[index]
         channels |= {ir.output(field * jet.channels + c): part for c, part in enumerate(parts)}
-    residuals = [residual.xreplace(channels) for residual in code.residuals]
-    return residuals, {
-        (row, column): ir.slope(residual, ir.output(column))
-        for row, residual in enumerate(residuals)
-        for column in range(fields * len(derivatives))
-        if residual.has(ir.output(column))
-    }
+    residuals = tuple(residual.xreplace(channels) for residual in code.residuals)
+    outputs = [ir.output(column) for column in range(fields * len(derivatives))]
+    return residuals, tuple(ir.slope(residual, each) for residual in residuals for each in outputs)
 
 
 def term_values(
@@ -136,10 +138,11 @@ def term_values(
 
 
 def to_blocks(
-    codes: list[ir.TermCode], values: list[Array], dtype: torch.dtype, device: torch.device
+    codes: tuple[ir.TermCode, ...], values: list[Array], upload: Callable[[Array], Buffer]
 ) -> list[Block]:
-    joined = torch.from_numpy(np.concatenate(values)).to(device, dtype)  # one trip to the device
+    joined = upload(np.concatenate(values))  # one trip to the device
+    spans = pairwise(accumulate(map(len, values), initial=0))
     return [
-        Block(code, (len(part) - code.constants) // code.columns, part)
-        for code, part in zip(codes, joined.split([len(part) for part in values]), strict=True)
+        Block(code, (end - start - code.constants) // code.columns, joined[start:end])
+        for code, (start, end) in zip(codes, spans, strict=True)
     ]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from lampinn.arrays import Buffer, precision_of
 from lampinn.kernels.binding import Block
 from lampinn.kernels.ir import Program, TermCode
 from lampinn.network import Groups, Shape
@@ -20,7 +20,7 @@ class Call:
 
     program: Program
     shape: Shape
-    weights: Tensor  # [tasks, size]
+    weights: Buffer  # [tasks, size], from `Backend.array`
     blocks: Sequence[Sequence[Block]]  # by task, then by term
 
     def __post_init__(self) -> None:
@@ -31,15 +31,17 @@ class Call:
                 f"family needs {program.inputs} and {program.fields}."
             )
         needed = (len(self.blocks), shape.size)
-        if weights.shape != needed or not weights.is_contiguous() or not self.blocks:
-            raise ValueError(
-                f"Weights must be contiguous and {needed}, not {tuple(weights.shape)}."
-            )
+        if weights.shape != needed or not self.blocks:
+            raise ValueError(f"Weights must be {needed}, not {tuple(weights.shape)}.")
         for blocks in self.distinct_blocks:
             if tuple(block.code for block in blocks) != program.terms:
                 raise ValueError("A task was bound to the terms of another kernel.")
-            if (blocks[0].values.dtype, blocks[0].values.device) != (weights.dtype, weights.device):
+            if _storage(blocks[0].values) != _storage(weights):
                 raise ValueError("A task was bound in another precision or on another device.")
+
+    @property
+    def precision(self) -> np.dtype:
+        return precision_of(self.weights.dtype)
 
     @property
     def distinct_blocks(self) -> list[Sequence[Block]]:
@@ -61,9 +63,13 @@ class Call:
         return lengths.pop()
 
 
+def _storage(values: Buffer) -> tuple[np.dtype, str]:
+    return precision_of(values.dtype), str(values.device)
+
+
 @dataclass
 class AdamState:
-    moments: Tensor  # [2, tasks, size]: the running means of the gradient and of its square
+    moments: Buffer  # [2, tasks, size]: the running means of the gradient and of its square
     steps: int = 0
 
 
@@ -80,19 +86,22 @@ ADAM_EPSILON = 1e-12  # well under the gradients of a scaled loss near 1e-8
 
 class Backend(Protocol):
     name: str
-    device: torch.device
+    device: str  # as torch names it
 
-    def evaluate(self, call: Call, output: Output) -> Tensor:
+    def array(self, values: Buffer, dtype: np.dtype) -> Buffer:
+        """The values, contiguous, in the memory that this backend works on."""
+
+    def evaluate(self, call: Call, output: Output) -> Buffer:
         """[tasks, rows]: term by term, then by residual or by neuron and channel, then by point."""
 
-    def gradient(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
+    def gradient(self, call: Call, groups: Groups) -> tuple[Buffer, Buffer]:
         """Losses [tasks, terms], and the gradient [tasks, size] of their sum: 0 where frozen."""
 
-    def jacobian(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
+    def jacobian(self, call: Call, groups: Groups) -> tuple[Buffer, Buffer]:
         """Residuals [tasks, rows], and the transposed Jacobian [tasks, columns, rows]."""
 
-    def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Tensor:
+    def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Buffer:
         """Updates the weights and the moments. Returns the losses [tasks, steps, terms]."""
 
-    def gram(self, rows: Tensor) -> Tensor:
+    def gram(self, rows: Buffer) -> Buffer:
         """rows @ rows.mT, for contiguous rows."""

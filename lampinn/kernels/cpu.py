@@ -1,58 +1,62 @@
 """The fused CPU backend."""
 
 import ctypes
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from lampinn.arrays import Buffer, address, as_array
 from lampinn.errors import BackendError
 from lampinn.kernels import _runtime, toolchain  # type: ignore[attr-defined]
 from lampinn.kernels.call import Call
 from lampinn.kernels.ir import Program
 from lampinn.kernels.native import Job, NativeBackend
 from lampinn.kernels.source import C_TYPES, assemble
+from lampinn.kernels.threads import thread_count
 
-_ENGINES = {torch.float32: _runtime.FloatEngine, torch.float64: _runtime.DoubleEngine}
+_ENGINES = {np.dtype("float32"): _runtime.FloatEngine, np.dtype("float64"): _runtime.DoubleEngine}
 
 
 class CpuBackend(NativeBackend):
     name = "cpu"
-    device = torch.device("cpu")
+    device = "cpu"
 
     def __init__(self) -> None:
         self._command = toolchain.compiler_command()
         toolchain.identity(self._command)  # fails now if there is no compiler
 
-    def gram(self, rows: Tensor) -> Tensor:
+    def array(self, values: Buffer, dtype: np.dtype) -> Buffer:
+        return as_array(values, dtype)
+
+    def gram(self, rows: Buffer) -> Buffer:
         *batch, count, length = rows.shape
-        out = rows.new_empty(*batch, count, count)
-        matrices, threads = rows.shape[:-2].numel(), torch.get_num_threads()
+        out = np.empty((*batch, count, count), rows.dtype)
         engine = _engine(self._command, rows.dtype)
-        engine.gram(rows.data_ptr(), matrices, count, length, out.data_ptr(), threads)
+        engine.gram(address(rows), math.prod(batch), count, length, address(out), thread_count())
         return out
 
     def _run(self, call: Call, job: Job) -> None:
-        dtype = call.weights.dtype
+        dtype = call.precision
         program = _program(self._command, dtype, call.program, job.sine)
-        _engine(self._command, dtype).run(program, ctypes.addressof(job), torch.get_num_threads())
+        _engine(self._command, dtype).run(program, ctypes.addressof(job), thread_count())
 
 
-def _engine_source(dtype: torch.dtype) -> str:
+def _engine_source(dtype: np.dtype) -> str:
     return assemble("cpu/engine.cpp", {"real": C_TYPES[dtype]})
 
 
 @lru_cache(maxsize=16)
-def _engine(command: tuple[str, ...], dtype: torch.dtype) -> Any:
+def _engine(command: tuple[str, ...], dtype: np.dtype) -> Any:
     """One engine serves every family and size, so a new family compiles only its per-point code."""
     return _loaded(_ENGINES[dtype], *toolchain.libraries(command, _engine_source(dtype)))
 
 
 @lru_cache(maxsize=1024)
-def _program(command: tuple[str, ...], dtype: torch.dtype, program: Program, sine: int) -> Any:
+def _program(command: tuple[str, ...], dtype: np.dtype, program: Program, sine: int) -> Any:
     source = assemble("cpu/program.cpp", {"real": C_TYPES[dtype], "sine": sine}, program)
     path, _ = toolchain.libraries(command, source, _engine_source(dtype))  # built side by side
     return _loaded(_runtime.Program, path)

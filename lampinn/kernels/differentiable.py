@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,17 +10,14 @@ from torch import Tensor, nn
 from lampinn.errors import InputError
 from lampinn.kernels import oracle
 from lampinn.kernels.binding import Bound
+from lampinn.kernels.kernel import Kernel
 from lampinn.network import Groups, Layers, Shape, input_features, shape_of
-
-if TYPE_CHECKING:
-    from lampinn.kernels.kernel import Kernel
 
 aten = torch.ops.aten
 
 
-def module_losses(
-    kernel: "Kernel", networks: Sequence[nn.Module], bounds: Sequence[Bound]
-) -> Tensor:
+def module_losses(kernel: Kernel, networks: Sequence[nn.Module], bounds: Sequence[Bound]) -> Tensor:
+    """[T], differentiable. Networks that have `layers()` run fused, any others in autograd."""
     layered = [layers for layers in map(layers_of, networks) if layers is not None]
     if kernel.backend != "torch" and len(layered) == len(networks):
         shape, *others = set(map(shape_of, layered))
@@ -61,7 +58,7 @@ class _FusedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, problem: tuple["Kernel", Shape, Sequence[Bound], Groups], *tensors: Tensor
+        ctx: Any, problem: tuple[Kernel, Shape, Sequence[Bound], Groups], *tensors: Tensor
     ) -> Tensor:
         kernel, shape, bounds, groups = ctx.problem = problem
         weights = aten.flatten_dense_tensors.default(tensors).view(len(bounds), -1)
@@ -81,12 +78,12 @@ class _FusedLoss(torch.autograd.Function):
         return None, *aten.unflatten_dense_tensors.default(flat, tensors)
 
 
-def _autograd_gradient(kernel: "Kernel", shape: Shape, weights: Tensor, bound: Bound) -> Tensor:
+def _autograd_gradient(kernel: Kernel, shape: Shape, weights: Tensor, bound: Bound) -> Tensor:
     loss = _autograd_loss(kernel, shape.split(weights), bound)
     return torch.autograd.grad(loss, weights, create_graph=True)[0]
 
 
-def _autograd_loss(kernel: "Kernel", network: nn.Module | Layers, bound: Bound) -> Tensor:
+def _autograd_loss(kernel: Kernel, network: nn.Module | Layers, bound: Bound) -> Tensor:
     program, scales = kernel.program, bound.scales
     if isinstance(network, Layers):
         like = network.meta[-1][0]
@@ -96,7 +93,9 @@ def _autograd_loss(kernel: "Kernel", network: nn.Module | Layers, bound: Bound) 
             "RoutedNetwork, or derive from LayeredNetwork."
         )
     else:
-        like = next(network.parameters(), torch.empty(0, dtype=kernel.dtype))
+        like = next(
+            network.parameters(), torch.empty(0, dtype=getattr(torch, kernel.precision.name))
+        )
 
     def scaled_fields(scaled: Tensor) -> Tensor:
         if isinstance(network, Layers):

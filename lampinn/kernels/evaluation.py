@@ -2,50 +2,50 @@
 
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from lampinn.arrays import Buffer, as_array, empty, like, precision_of
 from lampinn.kernels import ir
 from lampinn.kernels.backends import Dispatcher
 from lampinn.kernels.binding import Block
 from lampinn.kernels.call import Call
 from lampinn.network import Shape, input_features, periodic_axes
 from lampinn.problem.family import Family
-from lampinn.problem.terms import Array
 
 
 def derivatives(
     family: Family,
     shape: Shape,
-    weights: Tensor,
-    scaled: Tensor | Array,
+    weights: Buffer,
+    scaled: Buffer,
     indices: Sequence[ir.MultiIndex],
     hidden: bool = False,
     backend: str = "auto",
-) -> Tensor:
+) -> Buffer:
     """[T, F, C, N]: the C derivatives `indices` of T networks' fields at N scaled points [N, D].
 
-    With `hidden`, of the last hidden layer's neurons instead. The result is beside the weights.
+    With `hidden`, of the last hidden layer's neurons instead.
     """
     count, neurons = len(scaled), shape.width if hidden else shape.outputs
     if count == 0 or len(weights) == 0:
-        return weights.new_empty(len(weights), neurons, len(indices), count)
-    dispatcher = Dispatcher(backend, weights.device)
-    device, periodic = dispatcher.backend.device, periodic_axes(family)
+        return empty(weights, len(weights), neurons, len(indices), count)
+    dispatcher = Dispatcher(backend, str(weights.device))
+    precision, periodic = precision_of(weights.dtype), periodic_axes(family)
     wanted = [tuple(index) for index in indices]
     jet = ir.Jet.covering(wanted)
     code = ir.TermCode(jet, columns=1 + shape.inputs)
 
-    columns = torch.ones(code.columns, count, dtype=weights.dtype, device=device)
-    columns[1:] = input_features(torch.as_tensor(scaled, dtype=torch.float64).detach(), periodic).T
+    columns = np.ones((code.columns, count))
+    columns[1:] = input_features(as_array(scaled, columns.dtype), periodic).T
     call = Call(
         ir.Program(periodic, len(family.fields), (code,)),
         shape,
-        weights.detach().to(device).contiguous(),
-        [(Block(code, count, columns.view(-1)),)] * len(weights),
+        dispatcher.backend.array(weights, precision),
+        [(Block(code, count, dispatcher.backend.array(columns.ravel(), precision)),)]
+        * len(weights),
     )
     flat = dispatcher.run(lambda chosen: chosen.evaluate(call, "hidden" if hidden else "fields"))
-    jets = flat.view(len(weights), neurons, jet.channels, count)
-    if tuple(wanted) != jet.plain:
-        jets = jets[:, :, [jet.plain.index(index) for index in wanted]]
-    return jets.to(weights.device)
+    jets = like(weights, flat).reshape(len(weights), neurons, jet.channels, count)
+    if tuple(wanted) == jet.plain:
+        return jets
+    return jets[:, :, [jet.plain.index(index) for index in wanted]]

@@ -2,37 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
-from lampinn.errors import InputError
+from lampinn.arrays import Buffer, empty, is_tensor, like, precision_of
 from lampinn.kernels import ir
 from lampinn.kernels.backends import Dispatcher
 from lampinn.kernels.binding import Bound, term_values, to_blocks
 from lampinn.kernels.call import AdamPlan, AdamState, Call
-from lampinn.kernels.differentiable import module_losses
 from lampinn.kernels.lowering import Space, lower
-from lampinn.kernels.source import C_TYPES
 from lampinn.network import Groups, Shape, periodic_axes
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Points, Scales, Task, Term
 
 
 class Kernel:
-    """Each operation takes weights [T, shape.size] and T bound tasks, and compiles at first use."""
+    """Each operation takes weights [T, shape.size] and T bound tasks, and compiles at first use.
+
+    Weights in NumPy give results in NumPy. Tensors give tensors, on the kernel's device.
+    """
 
     def __init__(
         self,
         family: Family,
         terms: Sequence[Term] | None = None,
-        dtype: torch.dtype = torch.float64,
+        dtype: Any = "float64",
         backend: str = "auto",
-        device: torch.device | None = None,
+        device: str | None = None,
     ) -> None:
-        if dtype not in C_TYPES:
-            raise InputError(f"The precision must be float32 or float64, not {dtype}.")
-        self.family, self.dtype = family, dtype
+        self.family, self.precision = family, precision_of(dtype)
         self.terms = tuple(family.terms if terms is None else terms)
         periodic = periodic_axes(family)
         self._space = Space(family.coordinates, periodic, family.fields, family.parameters)
@@ -46,11 +45,11 @@ class Kernel:
         return self._dispatcher.backend.name
 
     @property
-    def device(self) -> torch.device:
+    def device(self) -> str:
         return self._dispatcher.backend.device
 
     def derivatives(self, term: Term) -> tuple[ir.MultiIndex, ...]:
-        """The derivatives that `Bound.linearise` takes for this term, the value first."""
+        """The derivatives that `Bound.residuals` takes for this term, the value first."""
         return self._lowered[term].code.jet.derivatives
 
     def bind(
@@ -68,53 +67,58 @@ class Kernel:
             values.append(
                 term_values(self._space, term, lowered, task, points[term], scales, weight)
             )
-        blocks = to_blocks(list(self.program.terms), values, self.dtype, self.device)
+        blocks = to_blocks(self.program.terms, values, self._array)
         return Bound(task, points, scales, dict(zip(self._lowered, blocks, strict=True)))
 
-    def add_base(self, bound: Bound, shape: Shape, weights: Tensor) -> Bound:
+    def add_base(self, bound: Bound, shape: Shape, weights: Buffer) -> Bound:
         """The same task, with the sum of these frozen networks added to the trained one."""
         call = self._call(shape, weights, [bound] * len(weights))
         total = self._dispatcher.run(lambda backend: backend.evaluate(call, "fields")).sum(0)
-        sizes = [b.count * call.rows_per_point(b.code, "fields") for b in bound.blocks.values()]
         blocks = {}
-        for (term, block), part in zip(bound.blocks.items(), total.split(sizes), strict=True):
-            base = part.view(shape.outputs, -1, block.count)
-            blocks[term] = replace(block, base=base if block.base is None else base + block.base)
+        for term, block in bound.blocks.items():
+            size = block.count * call.rows_per_point(block.code, "fields")
+            base, total = total[:size].reshape(shape.outputs, -1, block.count), total[size:]
+            earlier = 0 if block.base is None else like(base, block.base)
+            blocks[term] = replace(block, base=base + earlier)
         return replace(bound, blocks=blocks)
 
-    def residuals(self, shape: Shape, weights: Tensor, bounds: Sequence[Bound]) -> Tensor:
+    def residuals(self, shape: Shape, weights: Buffer, bounds: Sequence[Bound]) -> Buffer:
         """[T, rows], weighted so that the loss is the sum of their squares."""
         call = self._call(shape, weights, bounds)
-        return self._dispatcher.run(lambda backend: backend.evaluate(call, "residuals"))
+        return like(
+            weights, self._dispatcher.run(lambda chosen: chosen.evaluate(call, "residuals"))
+        )
 
-    def losses(self, shape: Shape, weights: Tensor, bounds: Sequence[Bound]) -> Tensor:
+    def losses(self, shape: Shape, weights: Buffer, bounds: Sequence[Bound]) -> Buffer:
         """[T, terms]"""
         return self.gradient(shape, weights, bounds, shape.select((), False, False))[0]
 
     def gradient(
-        self, shape: Shape, weights: Tensor, bounds: Sequence[Bound], groups: Groups | None = None
-    ) -> tuple[Tensor, Tensor]:
+        self, shape: Shape, weights: Buffer, bounds: Sequence[Bound], groups: Groups | None = None
+    ) -> tuple[Buffer, Buffer]:
         """Losses [T, terms], and the gradient [T, size] of their sum: zero outside `groups`."""
         call, trained = self._call(shape, weights, bounds), tuple(groups or shape.select())
-        return self._dispatcher.run(lambda backend: backend.gradient(call, trained))
+        losses, gradient = self._dispatcher.run(lambda backend: backend.gradient(call, trained))
+        return like(weights, losses), like(weights, gradient)
 
     def jacobian(
-        self, shape: Shape, weights: Tensor, bounds: Sequence[Bound], groups: Groups | None = None
-    ) -> tuple[Tensor, Tensor]:
+        self, shape: Shape, weights: Buffer, bounds: Sequence[Bound], groups: Groups | None = None
+    ) -> tuple[Buffer, Buffer]:
         """Residuals [T, rows], and their derivatives [T, columns, rows] in the groups' weights."""
         call, trained = self._call(shape, weights, bounds), tuple(groups or shape.select())
-        return self._dispatcher.run(lambda backend: backend.jacobian(call, trained))
+        residuals, jacobian = self._dispatcher.run(lambda backend: backend.jacobian(call, trained))
+        return like(weights, residuals), like(weights, jacobian)
 
     def adam(
         self,
         shape: Shape,
-        weights: Tensor,
+        weights: Buffer,
         bounds: Sequence[Bound],
         rates: Sequence[float],
         schedule: Sequence[float],
         state: AdamState | None = None,
         tied: bool = False,
-    ) -> tuple[Tensor, AdamState]:
+    ) -> tuple[Buffer, AdamState]:
         """Trains `weights` in place, and returns the loss [T, steps] before each step.
 
         `rates` has one for each group, 0 to freeze it, and `schedule` a factor for each step.
@@ -122,23 +126,23 @@ class Kernel:
         all their gradients.
         """
         call = self._call(shape, weights, bounds)
-        state = state or AdamState(call.weights.new_zeros(2, *call.weights.shape))
-        state.moments = state.moments.to(call.weights).contiguous()
+        state = state or AdamState(np.zeros((2, *weights.shape), self.precision))
+        state.moments = self._array(state.moments)
         if state.moments.shape[1:] != call.weights.shape or len(state.moments) != 2:
             raise ValueError("This Adam state belongs to other weights.")
         if len(schedule) == 0:
-            return call.weights.new_empty(len(bounds), 0), state
+            return empty(weights, len(bounds), 0), state
         plan = AdamPlan([float(r) for r in rates], [float(factor) for factor in schedule], tied)
         losses = self._dispatcher.run(lambda backend: backend.adam(call, plan, state))
         state.steps += len(schedule)
-        weights.detach().copy_(call.weights)  # nothing to copy, unless they had to be converted
-        return losses.sum(-1), state
+        writable = weights.detach() if is_tensor(weights) else weights
+        writable[...] = like(weights, call.weights)  # the same memory, unless they were converted
+        return like(weights, losses.sum(-1)), state
 
-    def loss(self, networks: Sequence[nn.Module], bounds: Sequence[Bound]) -> Tensor:
-        """[T], differentiable. Networks that have `layers()` run fused, any others in autograd."""
-        return module_losses(self, networks, bounds)
+    def _array(self, values: Buffer) -> Buffer:
+        return self._dispatcher.backend.array(values, self.precision)
 
-    def _call(self, shape: Shape, weights: Tensor, bounds: Sequence[Bound]) -> Call:
-        weights = weights.detach().to(self.device, self.dtype).contiguous()
+    def _call(self, shape: Shape, weights: Buffer, bounds: Sequence[Bound]) -> Call:
+        weights = self._array(weights)
         blocks = {id(bound): tuple(bound.blocks.values()) for bound in bounds}
         return Call(self.program, shape, weights, [blocks[id(bound)] for bound in bounds])

@@ -6,10 +6,8 @@ from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
+from lampinn.arrays import Buffer, address, empty
 from lampinn.kernels.call import ADAM_BETAS, ADAM_EPSILON, AdamPlan, AdamState, Call, Output
 from lampinn.network import Groups, Shape
 
@@ -63,34 +61,37 @@ class NativeBackend(ABC):
     """Allocates a call's results and describes it. A subclass runs the description."""
 
     name: str
-    device: torch.device
+    device: str
+
+    @abstractmethod
+    def array(self, values: Buffer, dtype: np.dtype) -> Buffer: ...
 
     @abstractmethod
     def _run(self, call: Call, job: Job) -> None: ...
 
-    def evaluate(self, call: Call, output: Output) -> Tensor:
+    def evaluate(self, call: Call, output: Output) -> Buffer:
         job = self._job(call, Mode[output.upper()], call.shape.select())
         job.rows = call.rows(output)
-        values = call.weights.new_empty(job.tasks, job.rows)
+        values = empty(call.weights, job.tasks, job.rows)
         self._submit(call, job, values=values)
         return values
 
-    def gradient(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
+    def gradient(self, call: Call, groups: Groups) -> tuple[Buffer, Buffer]:
         job = self._job(call, Mode.GRADIENT, groups)
-        losses = call.weights.new_empty(job.tasks, job.terms)
-        gradient = torch.empty_like(call.weights)
+        losses = empty(call.weights, job.tasks, job.terms)
+        gradient = empty(call.weights, job.tasks, job.size)
         self._submit(call, job, losses=losses, derivatives=gradient)
         return losses, gradient
 
-    def jacobian(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
+    def jacobian(self, call: Call, groups: Groups) -> tuple[Buffer, Buffer]:
         job = self._job(call, Mode.JACOBIAN, groups)
         job.rows = call.rows("residuals")
-        residuals = call.weights.new_empty(job.tasks, job.rows)
-        jacobian = call.weights.new_empty(job.tasks, job.columns, job.rows)
+        residuals = empty(call.weights, job.tasks, job.rows)
+        jacobian = empty(call.weights, job.tasks, job.columns, job.rows)
         self._submit(call, job, values=residuals, derivatives=jacobian)
         return residuals, jacobian
 
-    def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Tensor:
+    def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Buffer:
         job = self._job(call, Mode.ADAM, tuple(rate != 0 for rate in plan.rates))
         job.steps, job.tied = len(plan.schedule), plan.tied
         (job.beta1, job.beta2), job.epsilon = ADAM_BETAS, ADAM_EPSILON
@@ -98,8 +99,8 @@ class NativeBackend(ABC):
         # Each step's factor on the rates, and on the root of the second moment, bias corrected.
         step = state.steps + np.arange(1, job.steps + 1)
         factors = np.asarray(plan.schedule) / (1 - job.beta1**step), (1 - job.beta2**step) ** -0.5
-        schedule = self._upload(np.stack(factors, 1))
-        losses = call.weights.new_empty(job.tasks, job.steps, job.terms)
+        schedule = self.array(np.stack(factors, 1), np.dtype("float64"))
+        losses = empty(call.weights, job.tasks, job.steps, job.terms)
         self._submit(call, job, losses=losses, moments=state.moments, schedule=schedule)
         return losses
 
@@ -108,24 +109,21 @@ class NativeBackend(ABC):
         job.mode, job.tasks, job.terms = mode, len(call.blocks), len(call.program.terms)
         return job
 
-    def _submit(self, call: Call, job: Job, **tensors: Tensor) -> None:
+    def _submit(self, call: Call, job: Job, **buffers: Buffer) -> None:
         rows = {
             id(blocks): [
                 number
                 for b in blocks
                 for number in (
-                    b.values.data_ptr(),
-                    0 if b.base is None else b.base.data_ptr(),
+                    address(b.values),
+                    0 if b.base is None else address(b.base),
                     b.count,
                 )
             ]
             for blocks in call.distinct_blocks
         }
         table = np.array([rows[id(blocks)] for blocks in call.blocks], dtype=np.int64)
-        tensors |= {"blocks": self._upload(table), "weights": call.weights}
-        for name, tensor in tensors.items():
-            setattr(job, name, tensor.data_ptr())
+        buffers |= {"blocks": self.array(table, table.dtype), "weights": call.weights}
+        for name, buffer in buffers.items():
+            setattr(job, name, address(buffer))
         self._run(call, job)
-
-    def _upload(self, array: NDArray[np.generic]) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)

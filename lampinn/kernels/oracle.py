@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+import sympy as sp
 import torch
 from torch import Tensor
 
+from lampinn.arrays import Buffer, as_tensor
 from lampinn.kernels import ir
 from lampinn.kernels.binding import Block
 from lampinn.kernels.call import ADAM_BETAS, ADAM_EPSILON, AdamPlan, AdamState, Call, Output
@@ -27,13 +30,21 @@ def differentiating() -> Iterator[None]:
         yield
 
 
-def _cloned(block: Block) -> Block:
-    return replace(block, values=block.values.clone())
+def _tensors(block: Block) -> Block:
+    """Of its own: a task may have been bound for the CPU backend, in NumPy."""
+    base = None if block.base is None else as_tensor(block.base)
+    return replace(block, values=as_tensor(block.values).clone(), base=base)
+
+
+def _known(block: Block) -> dict[sp.Basic, Tensor]:
+    values = (*block.columns, *block.values[: block.code.constants])
+    return {ir.value(index): tensor for index, tensor in enumerate(values)}
 
 
 def jets(program: ir.Program, block: Block, network: Network) -> Tensor:
     """The network's channels [F, C, N] on the block's points."""
-    jet, known = block.code.jet, _cloned(block).known()
+    block = _tensors(block)
+    jet, known = block.code.jet, _known(block)
     coordinates = _scaled_coordinates(program, block).requires_grad_()
     outputs = []
     for values in network(coordinates).unbind(-1):
@@ -55,12 +66,11 @@ def jets(program: ir.Program, block: Block, network: Network) -> Tensor:
 
 def residuals(program: ir.Program, block: Block, network: Network) -> Tensor:
     """The weighted residuals [R, N]."""
+    block = _tensors(block)
     outputs = jets(program, block, network)
     if block.base is not None:
         outputs = outputs + block.base
-    known = _cloned(block).known() | {
-        ir.output(k): row for k, row in enumerate(outputs.flatten(0, 1))
-    }
+    known = _known(block) | {ir.output(k): row for k, row in enumerate(outputs.flatten(0, 1))}
     rows = [evaluate(residual, known, outputs) for residual in block.code.residuals]
     return torch.stack([row.expand(block.count) for row in rows])
 
@@ -91,14 +101,18 @@ def _network(call: Call, weights: Tensor, hidden: bool = False) -> Network:
 class TorchBackend:
     name = "torch"
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: str) -> None:
         self.device = device
+
+    def array(self, values: Buffer, dtype: np.dtype) -> Tensor:
+        return as_tensor(values, self.device, dtype)
 
     @differentiating()
     def evaluate(self, call: Call, output: Output) -> Tensor:
         compute = residuals if output == "residuals" else jets
-        results = call.weights.new_empty(len(call.blocks), call.rows(output))
-        for result, weights, blocks in zip(results, call.weights, call.blocks, strict=True):
+        all_weights = as_tensor(call.weights)
+        results = all_weights.new_empty(len(call.blocks), call.rows(output))
+        for result, weights, blocks in zip(results, all_weights, call.blocks, strict=True):
             network = _network(call, weights.clone(), output == "hidden")
             parts = [compute(call.program, block, network).detach().flatten() for block in blocks]
             torch.cat(parts, out=result)
@@ -107,7 +121,7 @@ class TorchBackend:
     @differentiating()
     def gradient(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
         losses, gradients = [], []
-        for row, blocks in zip(call.weights, call.blocks, strict=True):
+        for row, blocks in zip(as_tensor(call.weights), call.blocks, strict=True):
             weights = row.clone().requires_grad_()
             network = _network(call, weights)
             terms = torch.stack(
@@ -115,13 +129,13 @@ class TorchBackend:
             )
             losses.append(terms.detach())
             gradients.append(_gradient(terms, weights, create_graph=False))
-        trained = call.shape.spread(groups, torch.bool).to(self.device)
+        trained = as_tensor(call.shape.spread(groups), self.device)
         return torch.stack(losses), torch.stack(gradients).where(trained, 0)
 
     @differentiating()
     def jacobian(self, call: Call, groups: Groups) -> tuple[Tensor, Tensor]:
         jacobians = []
-        for row, blocks in zip(call.weights, call.blocks, strict=True):
+        for row, blocks in zip(as_tensor(call.weights), call.blocks, strict=True):
             parts = []
             for block in blocks:
                 # With a copy of the weights for each point, one gradient holds a row a point.
@@ -132,10 +146,10 @@ class TorchBackend:
         return self.evaluate(call, "residuals"), torch.stack(jacobians)
 
     def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Tensor:
-        shape, weights = call.shape, call.weights
+        shape, weights = call.shape, as_tensor(call.weights)
         groups = tuple(rate != 0 for rate in plan.rates)
-        rates = shape.spread(plan.rates, weights.dtype).to(self.device)
-        (mean, square), (beta1, beta2) = state.moments, ADAM_BETAS
+        rates = self.array(shape.spread(plan.rates), call.precision)
+        (mean, square), (beta1, beta2) = as_tensor(state.moments), ADAM_BETAS
         history = []
         for step, factor in enumerate(plan.schedule, state.steps + 1):
             losses, gradient = self.gradient(call, groups)
@@ -150,5 +164,5 @@ class TorchBackend:
             history.append(losses)
         return torch.stack(history, 1)
 
-    def gram(self, rows: Tensor) -> Tensor:
+    def gram(self, rows: Buffer) -> Buffer:
         return rows @ rows.mT

@@ -11,15 +11,16 @@ from torch import Tensor, nn
 from lampinn.errors import InputError
 from lampinn.kernels.backends import Dispatcher
 from lampinn.kernels.binding import Bound
+from lampinn.kernels.differentiable import module_losses
 from lampinn.kernels.kernel import Kernel
-from lampinn.network import LayeredNetwork, periodic_axes
+from lampinn.network import periodic_axes
+from lampinn.network.modules import LayeredNetwork
 from lampinn.problem.family import Family
-from lampinn.problem.measurements import Data, measurement_terms
-from lampinn.problem.sampling import sample
+from lampinn.problem.measurements import Data
+from lampinn.problem.point_sets import PointSets
 from lampinn.problem.scaling import family_scales, reframed, sized
-from lampinn.problem.terms import Points, Scales, Task, Term
+from lampinn.problem.terms import Scales
 
-_REMEMBERED_POINTS = 2_000_000  # over all the tasks whose coefficients are kept
 _POINTS_WORTH_A_GPU = 2_000  # below, sending a CPU network's weights there and back costs more
 
 
@@ -42,16 +43,16 @@ class PhysicsLoss:
     ) -> None:
         self.family = family
         self.backend = Dispatcher(backend).backend.name  # then the one that ran last
-        self._asked, self._sizes = backend, (interior, boundary, seed)
-        self._weights, self._data = dict(weights or {}), data
-        self._centre_points = self._sample(family.centre)
-        known = {label for term in self._centre_points for label in (term.name, term.kind)}
+        self._asked, self._seed, self._weights = backend, seed, dict(weights or {})
+        self._points = PointSets(family, interior, boundary, data)
+        terms = self._points.of(family.centre, seed)
+        known = {label for term in terms for label in (term.name, term.kind)}
         if unknown := self._weights.keys() - known:
             raise InputError(f"No term is called {min(unknown)!r}. There are: {sorted(known)}.")
         for name, weight in self._weights.items():
             if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
                 raise InputError(f"The weight of {name!r} must be 0 or more, not {weight!r}.")
-        self._bound = lru_cache(maxsize=1 + _REMEMBERED_POINTS // (interior + 1000))(self._bind)
+        self._bound = lru_cache(self._points.capacity)(self._bind)
 
     def __call__(self, network: nn.Module, task: Mapping[str, float] | None = None) -> Tensor:
         scales = None
@@ -64,32 +65,26 @@ class PhysicsLoss:
                 )
         like = next(network.parameters(), torch.empty(0))
         values = tuple(self.family.task(task or {}).items())
-        kernel, bound = self._bound(values, scales, like.dtype, like.device)
-        loss = kernel.loss([network], [bound])[0]
+        kernel, bound = self._bound(values, scales, like.dtype, str(like.device))
+        loss = module_losses(kernel, [network], [bound])[0]
         self.backend = kernel.backend
         return loss
-
-    def _sample(self, task: Task) -> dict[Term, Points]:
-        points = sample(self.family, task, *self._sizes)
-        if self._data is None:
-            return points
-        return points | measurement_terms(self.family, self._data, task)
 
     def _bind(
         self,
         values: tuple[tuple[str, float], ...],
         scales: Scales | None,
         dtype: torch.dtype,
-        device: torch.device,
+        device: str,
     ) -> tuple[Kernel, Bound]:
         family, task = self.family, dict(values)
-        points = self._centre_points if family.has_fixed_domain else self._sample(task)
+        points = self._points.of(task, self._seed)
         fused = scales is not None
         scales = reframed(scales or family_scales(family), family, task)
         if measured := {term: at for term, at in points.items() if term.kind == "data"}:
             scales = sized(scales, family, task, measured)
         worth_a_gpu = fused and sum(map(len, points.values())) >= _POINTS_WORTH_A_GPU
-        beside = None if worth_a_gpu and device.type == "cpu" else device
+        beside = None if worth_a_gpu and device == "cpu" else device
         kernel = Kernel(family, tuple(points), dtype, self._asked, beside)
         return kernel, kernel.bind(task, points, scales, self._weights)
 

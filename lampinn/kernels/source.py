@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
 
+import numpy as np
 import sympy as sp
-import torch
 from sympy.printing.c import C99CodePrinter
 
 from lampinn.kernels import ir
 from lampinn.kernels.jet_source import jet_source
 
-C_TYPES = {torch.float32: "float", torch.float64: "double"}
+C_TYPES = {np.dtype("float32"): "float", np.dtype("float64"): "double"}
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _PROGRAM_HEADER = "generated/program.h"
 

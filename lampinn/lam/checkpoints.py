@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from lampinn.arrays import Buffer, as_array, as_tensor, is_tensor
 from lampinn.errors import InputError
 from lampinn.files.container import Arrays, read_container, write_container
 from lampinn.lam.records import is_record, record_values
@@ -38,9 +38,11 @@ class Checkpoints:
         return self.folder / hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
-def restored_tensor(array: NDArray[Any], device: str) -> torch.Tensor:
+def restored_tensor(array: NDArray[Any], device: str) -> Buffer:
     """A tensor on the kind of device that it came from, if this process has one."""
-    return torch.from_numpy(array).to(device if torch.cuda.is_available() else "cpu")
+    import torch
+
+    return as_tensor(array, device if torch.cuda.is_available() else "cpu")
 
 
 def _packed(value: Any, arrays: Arrays) -> Any:
@@ -49,13 +51,10 @@ def _packed(value: Any, arrays: Arrays) -> Any:
         return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, np.ndarray | torch.Tensor):
+    if isinstance(value, np.ndarray) or is_tensor(value):
         key = str(len(arrays))
-        if isinstance(value, np.ndarray):
-            arrays[key] = value
-            return ["array", key]
-        arrays[key] = value.numpy(force=True)
-        return ["tensor", key, value.device.type]
+        arrays[key] = as_array(value)
+        return ["tensor", key, value.device.type] if is_tensor(value) else ["array", key]
     kind = type(value)
     if kind in (list, tuple):
         return [kind.__name__, *(_packed(item, arrays) for item in value)]

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from lampinn.kernels.call import ADAM_BETAS, ADAM_EPSILON
-from lampinn.kernels.differentiable import layers_of
+from lampinn.kernels.differentiable import layers_of, module_losses
 from lampinn.lam.clusters import Clusterer
 from lampinn.lam.engine import FORWARD_COST, Counts, Engine, schedule
 from lampinn.lam.first_layer import FirstLayer, choose_first_layer, seeded
 from lampinn.lam.settings import Settings
-from lampinn.network import Layers, RoutedNetwork, Shape, flatten
+from lampinn.network import Layers, Shape, flatten
+from lampinn.network.modules import RoutedNetwork, initial_weights
 from lampinn.problem.design import design_tasks, unit_coordinates
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Array, Task
@@ -54,13 +55,15 @@ class Context(Engine):
 
     def initial(self, shape: Shape | None = None) -> Tensor:
         """New random weights [size], in the engine's precision and on its device."""
-        weights = (shape or self.shape).initial(self.generator, self.first_layer.frequency)
-        return weights.to(self.kernel.device, self.dtype)
+        frequency = self.first_layer.frequency
+        return self.tensor(initial_weights(shape or self.shape, self.generator, frequency))
 
-    def network(self, weights: Tensor | None = None, shape: Shape | None = None) -> RoutedNetwork:
+    def network(
+        self, weights: Tensor | Array | None = None, shape: Shape | None = None
+    ) -> RoutedNetwork:
         """A module with a copy of these flat weights, or new ones; by default, of `self.shape`."""
         shape = shape or self.shape
-        weights = self.initial(shape) if weights is None else weights.to(self.dtype)
+        weights = self.initial(shape) if weights is None else self.tensor(weights)
         sizes = (shape.clusters, shape.width, shape.input_depth, shape.meta_depth)
         return RoutedNetwork(
             self.family, *sizes, shape.activation, scales=self.scales, weights=weights
@@ -68,8 +71,7 @@ class Context(Engine):
 
     def places(self, tasks: Sequence[Task]) -> Tensor:
         """The parameters [T, P], from -1 to 1 over their ranges, each on its declared scale."""
-        places = 2 * unit_coordinates(self.family, tasks) - 1
-        return torch.tensor(places, dtype=self.dtype, device=self.kernel.device)
+        return self.tensor(2 * unit_coordinates(self.family, tasks) - 1)
 
     def nearest(self, task: Task) -> int:
         """The index of the design task whose parameters are nearest to this one's."""
@@ -102,7 +104,7 @@ class Context(Engine):
     ) -> Tensor:
         """[T]: each network's loss on its task, in one kernel call. More points cost more."""
         self.spent += self._cost(tasks, interior) * (1 if torch.is_grad_enabled() else FORWARD_COST)
-        return self.kernel.loss(networks, self.bounds(tasks, draw, interior))
+        return module_losses(self.kernel, networks, self.bounds(tasks, draw, interior))
 
     def fit(self, network: nn.Module, task: Task, steps: int, rate: float | None = None) -> Array:
         """Trains whatever in the network requires a gradient, and returns each step's loss."""

@@ -13,17 +13,16 @@ from lampinn.lam.progress import Advance
 from lampinn.lam.settings import Settings
 from lampinn.network import Shape
 from lampinn.problem.family import Family
-from lampinn.problem.measurements import Data, measurement_terms
-from lampinn.problem.sampling import sample
+from lampinn.problem.measurements import Data
+from lampinn.problem.point_sets import PointSets
 from lampinn.problem.scaling import family_scales, reframed, sized
-from lampinn.problem.terms import Array, Points, Scales, Task, Term
+from lampinn.problem.terms import Array, Scales, Task
 
 WARM_UP_STEPS = 10
 # With more weight, Adam meets the scaled conditions first and then crawls along the equations.
 CONDITION_WEIGHT = 0.1
 FORWARD_COST = 1 / 3  # of a gradient evaluation: the backward pass makes two products for each
 _WORK_PER_CALL = 1e10  # weights × points × steps; between calls, Ctrl-C and progress get through
-_REMEMBERED_POINTS = 2_000_000  # over all the bound tasks that are kept
 
 Counts = Sequence[int] | None  # interior points for each task; by default, the settings'
 
@@ -49,16 +48,18 @@ class Engine:
         self.dtype: torch.dtype = getattr(torch, settings.precision)
         self.spent = 0.0  # in gradient evaluations: one task, on the settings' points
         self.advance: Advance = lambda steps: None  # told of each step that a task takes
-        self._data = data
-        remembered = 1 + _REMEMBERED_POINTS // (settings.interior + 1000)
-        self._shared_points = lru_cache(remembered)(self._sample_centre)
-        self._bound = lru_cache(remembered)(self._bind)
-        self._terms = tuple(self._points(family.centre, 0, settings.interior))
+        self._points = PointSets(family, settings.interior, settings.boundary, data)
+        self._bound = lru_cache(self._points.capacity)(self._bind)
+        self._terms = tuple(self._points.of(family.centre, self._seed(0)))
         self._kernel = lru_cache(self._new_kernel)
 
     @property
     def kernel(self) -> Kernel:
         return self._kernel(self.dtype)
+
+    def tensor(self, values: Tensor | Array) -> Tensor:
+        """In the engine's precision and on its device."""
+        return torch.as_tensor(values, dtype=self.dtype, device=self.kernel.device)
 
     def bounds(
         self,
@@ -123,28 +124,15 @@ class Engine:
     def _new_kernel(self, dtype: torch.dtype) -> Kernel:
         return Kernel(self.family, self._terms, dtype, self.settings.backend)
 
-    def _sample(self, task: Task, draw: int, interior: int) -> dict[Term, Points]:
-        seed = int(np.random.SeedSequence([self.settings.seed, draw]).generate_state(1)[0])
-        return sample(self.family, task, interior, self.settings.boundary, seed)
-
-    def _sample_centre(self, draw: int, interior: int) -> dict[Term, Points]:
-        return self._sample(self.family.centre, draw, interior)
-
-    def _points(self, task: Task, draw: int, interior: int) -> dict[Term, Points]:
-        if self.family.has_fixed_domain:
-            points = self._shared_points(draw, interior)
-        else:
-            points = self._sample(task, draw, interior)
-        if self._data is None:
-            return points
-        return points | measurement_terms(self.family, self._data, task)
+    def _seed(self, draw: int) -> int:
+        return int(np.random.SeedSequence([self.settings.seed, draw]).generate_state(1)[0])
 
     def _bind(
         self, values: tuple[tuple[str, float], ...], draw: int, interior: int, dtype: torch.dtype
     ) -> Bound:
         """The fields keep the family's scale, and each residual is divided by this task's size."""
         family, task = self.family, dict(values)
-        points = self._points(task, draw, interior)
+        points = self._points.of(task, self._seed(draw), interior)
         scales = sized(reframed(self.scales, family, task), family, task, points)
         weight = self.settings.condition_weight or CONDITION_WEIGHT
         weights = dict.fromkeys(("condition", "data"), weight)

@@ -10,6 +10,7 @@ import torch
 
 from lampinn.lam.engine import Engine
 from lampinn.network import ACTIVATIONS, Shape
+from lampinn.network.modules import initial_weights
 
 FREQUENCIES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 TRIAL_SHARE = 0.1  # of the reference's steps
@@ -34,8 +35,10 @@ def choose_first_layer(engine: Engine, shape: Shape) -> FirstLayer:
     losses = []
     for activation in activations:
         trial = replace(shape, activation=activation)
-        starts = [trial.initial(seeded(settings.seed), frequency) for frequency in frequencies]
-        weights = torch.stack(starts).to(engine.kernel.device, engine.dtype)
+        starts = [
+            initial_weights(trial, seeded(settings.seed), frequency) for frequency in frequencies
+        ]
+        weights = engine.tensor(torch.stack(starts))
         engine.adam(trial, weights, tasks, settings.reference_rate, round(steps))
         losses.append(engine.values(trial, weights, tasks, HELD_OUT))
     return candidates[int(torch.cat(losses).nan_to_num(torch.inf).argmin())]

@@ -15,7 +15,6 @@ from lampinn.lam.modules import routed_modules
 from lampinn.lam.request import Request
 from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
-from lampinn.lam.transfer import transfer
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.terms import Task
@@ -122,6 +121,8 @@ class Model:
             yield from self._transfer_each(batch, request.steps, data)
 
     def _transfer(self, tasks: list[Task], steps: int | None, data: Data | None) -> list[Solution]:
+        from lampinn.lam.transfer import transfer  # Only Adam needs torch.
+
         solutions = transfer(self.family, self.settings, self.trained, tasks, steps, data)
         return [
             each

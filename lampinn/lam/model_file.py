@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from lampinn import __version__
 from lampinn.errors import InputError
@@ -121,7 +120,7 @@ def _check_scales(family: Family, scales: Scales) -> None:
 def _check_array(
     name: str, values: Any, shape: tuple[int, ...], dtypes: tuple[type, ...] = FLOATS
 ) -> None:
-    array = values.numpy() if isinstance(values, Tensor) else np.asarray(values)
+    array = np.asarray(values)
     if array.shape != shape or array.dtype not in dtypes:
         raise InputError(
             f"{name} must be floats of shape {shape}, not {array.dtype} of shape {array.shape}."

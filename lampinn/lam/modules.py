@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from lampinn.errors import InputError
+from lampinn.kernels.threads import thread_count
 from lampinn.lam.affinity import embed, loss_statistics
 from lampinn.lam.clusters import Clusterer, Labels, choose_clusters
 from lampinn.lam.continuation import design_modules, solved
@@ -32,6 +32,7 @@ from lampinn.solvers.windows import Networks, Window
 REFERENCE_WORK = 5e12
 
 
+@threads.solving()
 def train_modules(
     family: Family, settings: Settings, clusterer: Clusterer, work: Work | None = None
 ) -> tuple[Trained, Modules]:
@@ -42,7 +43,7 @@ def train_modules(
     tasks, recipe = design_tasks(family), Recipe()
     with threads.pool() as pool:
         if isinstance(work.executor, InProcess):
-            work = replace(work, executor=_Threads(pool, 2 * torch.get_num_threads()))
+            work = replace(work, executor=_Threads(pool, 2 * thread_count()))
         pieces = {str(index): (task,) for index, task in enumerate(tasks)}
         histories = work.map("Affinity", threads.on_one_thread, pieces, (probe, centre, reference))
         losses = loss_statistics(np.array(histories))
@@ -67,7 +68,7 @@ def train_modules(
 
 def routed_modules(family: Family, settings: Settings, trained: Trained) -> Modules:
     """What the solver can use of a model that Adam trained: its routed network."""
-    network = Networks(trained.shape, trained.weights.double()[None])
+    network = Networks.single(trained.shape, trained.weights)
     module = Module.of(family, family.centre, [Window(-np.inf, np.inf, trained.scales, (network,))])
     return Modules(Sizes(seed=settings.seed), (module,))
 

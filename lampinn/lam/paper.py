@@ -40,7 +40,7 @@ def survey(context: Context, settings: Settings, work: Work) -> Trained:
         choice = (embedding, context.clusterer, settings.clusters, settings.seed)
         clusters = work.once("clusters", choose_clusters, *choice)
     design = (context.tasks, losses, embedding, clusters)
-    return Trained(shape, weights, context.scales, *design, {"reference": curve})
+    return Trained(shape, weights.numpy(force=True), context.scales, *design, {"reference": curve})
 
 
 def train_reference(context: Context, settings: Settings) -> tuple[Shape, Tensor, Array]:
@@ -67,7 +67,7 @@ def probe(context: Context, shape: Shape, reference: Tensor, steps: int) -> Arra
 def train_routed(context: Context, settings: Settings, surveyed: Trained, work: Work) -> Trained:
     """Gives the reference an input network for each cluster, and trains it round by round."""
     count = surveyed.clusters.count
-    shape, weights = widen(surveyed.shape, surveyed.weights, count)
+    shape, weights = widen(surveyed.shape, context.tensor(surveyed.weights), count)
     centre = context.nearest(context.family.centre)
     rounds = plan_rounds(surveyed.embedding, surveyed.clusters, centre) * settings.epochs
     steps = len(rounds) * count * (settings.cluster_steps + settings.meta_steps)
@@ -78,10 +78,10 @@ def train_routed(context: Context, settings: Settings, surveyed: Trained, work: 
             weights, *curves = work.once(f"round {number}", train_round, *arguments)
             first.append(curves[0])
             second.append(curves[1])
-    weights = weights.clone()
-    weights[shape.routing] = NEUTRAL_ROUTING
+    trained = weights.numpy(force=True).copy()
+    trained[shape.routing] = NEUTRAL_ROUTING
     phases = {"clusters": np.concatenate(first), "meta network": np.concatenate(second)}
-    return replace(surveyed, shape=shape, weights=weights, curves=surveyed.curves | phases)
+    return replace(surveyed, shape=shape, weights=trained, curves=surveyed.curves | phases)
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 
 from lampinn.errors import InputError
 from lampinn.files.container import Arrays
@@ -16,8 +15,8 @@ from lampinn.files.container import Arrays
 
 def to_stored(value: Any, where: str, arrays: Arrays) -> Any:
     """JSON for `value`. Each array goes to `arrays`, under its path, which stands in its place."""
-    if isinstance(value, np.ndarray | torch.Tensor):
-        arrays[where] = value if isinstance(value, np.ndarray) else value.numpy(force=True)
+    if isinstance(value, np.ndarray):
+        arrays[where] = value
         return where
     if is_record(type(value)):
         value = record_values(value)
@@ -37,8 +36,8 @@ def from_stored(kind: Any, stored: Any, where: str, arrays: Arrays) -> Any:
 
     if origin in (types.UnionType, typing.Union):  # only ever `X | None`
         return None if stored is None else from_stored(arguments[0], stored, where, arrays)
-    if origin in (np.ndarray, torch.Tensor) and stored == where and where in arrays:
-        return arrays[where] if origin is np.ndarray else torch.from_numpy(arrays[where])
+    if origin is np.ndarray and stored == where and where in arrays:
+        return arrays[where]
     if is_record(origin) and isinstance(stored, dict):
         known = _record_fields(origin).items()
         values = {name: inner(each, name) for name, each in known if name in stored}

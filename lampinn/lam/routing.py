@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from lampinn.lam.two_phase import MAIN_ROUTE, SIDE_ROUTE
-from lampinn.network import NEUTRAL_ROUTING, widen
+from lampinn.network import NEUTRAL_ROUTING, cluster_routes, widen
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
@@ -41,28 +38,26 @@ def train_routes(centre: Problem, reference: Module, typical: Sequence[Task]) ->
         reference, networks=tuple(_routed(n, len(typical)) for n in reference.networks)
     )
     subs = [Subproblem(replace(centre, task=task), 0, reference.ends[0]) for task in typical]
-    kernel, family = subs[0].kernel, centre.family
     ((shape, weights),) = subs[0].starts([routed])
-    weights = weights.to(kernel.device).repeat(len(subs), 1)
-    routes = SIDE_ROUTE + (MAIN_ROUTE - SIDE_ROUTE) * torch.eye(len(subs)).to(weights)
-    weights[:, shape.routing] = routes
+    weights = weights.repeat(len(subs), axis=0)
+    weights[:, shape.routing] = cluster_routes(len(subs))
     bounds = [Collocation(sub).bound for sub in subs]
 
     def phase(members: Sequence[int], branches: Sequence[int]) -> None:
         """The summed loss of these clusters' tasks trains those input networks and the meta one."""
         groups = shape.select(branches, meta=True, routing=False)
-        columns, marquardt = shape.columns(groups).to(kernel.device), Marquardt()
+        columns, marquardt = shape.columns(groups), Marquardt()
 
-        def residuals_at(values: Tensor) -> Tensor:
+        def residuals_at(values: Array) -> Array:
             weights[:, columns] = values
             rows = (subs[j].residuals([Networks(shape, weights[[j]])], bounds[j]) for j in members)
-            return torch.cat(list(rows))
+            return np.concatenate(list(rows))
 
         for _ in range(_PHASE_STEPS):
             parts = [
                 subs[j].kernel.jacobian(shape, weights[[j]], [bounds[j]], groups) for j in members
             ]
-            residuals, jacobian = (torch.cat(part, dim=-1)[0] for part in zip(*parts, strict=True))
+            residuals, jacobian = (np.concatenate(part, -1)[0] for part in zip(*parts, strict=True))
             step = marquardt.step(weights[0, columns], residuals, jacobian, residuals_at)
             weights[:, columns] = step[0]
 
@@ -71,8 +66,8 @@ def train_routes(centre: Problem, reference: Module, typical: Sequence[Task]) ->
     phase(range(len(subs)), [])
 
     modules = [routed]
-    for sub, row in zip(subs, weights.cpu(), strict=True):
-        first = rescaled(family, Networks(shape, row[None]), sub.scales, sub.declared)
+    for sub, row in zip(subs, weights, strict=True):
+        first = rescaled(centre.family, Networks(shape, row[None]), sub.scales, sub.declared)
         modules.append(Module(sub.task, routed.ends, (first, *routed.networks[1:])))
     return modules
 
@@ -87,14 +82,16 @@ def _routed(network: Networks, clusters: int) -> Networks:
     """The same function, whose routing weights add up to those of any one cluster's route."""
     shape, weights = widen(network.shape, network.weights[0], clusters)
     weights[shape.routing] = 0
-    share = (MAIN_ROUTE + (clusters - 1) * SIDE_ROUTE) / clusters
+    share = cluster_routes(clusters).mean()
     return _rerouted(Networks(shape, weights[None]), share)
 
 
 def _rerouted(network: Networks, routing: float) -> Networks:
     """The same function under equal routing weights, where the input networks are all alike."""
-    shape, weights = network.shape, network.weights.clone()
+    shape, weights = network.shape, network.weights.copy()
     before = 1 + float(weights[:, shape.routing].sum())
-    shape.split(weights).meta[0][0].mul_(before / (1 + routing * shape.clusters))
+    weights[:, shape.layers[-1 - shape.meta_depth].weight] *= before / (
+        1 + routing * shape.clusters
+    )
     weights[:, shape.routing] = routing
     return Networks(shape, weights)

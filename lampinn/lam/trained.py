@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from lampinn.lam.clusters import Clusters
 from lampinn.network import Shape
 from lampinn.problem.terms import Array, Scales, Task
@@ -14,7 +12,7 @@ class Trained:
     """The routed network, and the design, embedding and clusters that shaped it."""
 
     shape: Shape
-    weights: Tensor  # [shape.size]
+    weights: Array  # [shape.size]
     scales: Scales
     tasks: list[Task]  # the design
     losses: Array  # [T, 3]: each probe's first, last and mean loss

@@ -33,7 +33,7 @@ def transfer(
     started = time.perf_counter()
     engine, shape = Engine(family, settings, trained.scales, data), trained.shape
     steps = settings.transfer_steps if steps is None else steps
-    weights = trained.weights.to(engine.kernel.device, engine.dtype).repeat(len(tasks), 1)
+    weights = engine.tensor(trained.weights).repeat(len(tasks), 1)
     weights[:, shape.routing] = NEUTRAL_ROUTING
     rates = [settings.transfer_rate] * len(shape.layers) + [settings.routing_rate]
     with (progress or Silent()).stage("Transfer", steps * len(tasks)) as engine.advance:
@@ -53,7 +53,12 @@ def adam_solution(
     last = engine.kernel.losses(shape, weights[None], [bound]).sum()
     finite = np.isfinite([*history, float(last)])
     diverged = not finite.all()
-    window = Window(-math.inf, math.inf, bound.scales, (Networks(shape, weights[None].clone()),))
+    window = Window(
+        -math.inf,
+        math.inf,
+        bound.scales,
+        (Networks.single(shape, weights),),
+    )
     return Solution(
         engine.family,
         task,

@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lampinn.lam.clusters import Clusters
 from lampinn.lam.context import Context
 from lampinn.lam.settings import Settings
-from lampinn.network import Shape
+from lampinn.network import Shape, cluster_routes
 from lampinn.problem.terms import Array, Task
-
-MAIN_ROUTE, SIDE_ROUTE = 1.0, 0.1
 
 
 def plan_rounds(embedding: Array, clusters: Clusters, reference: int) -> list[list[int]]:
@@ -30,7 +27,7 @@ def train_round(
 
     A phase that diverges is undone, so that one singular task cannot spoil the family.
     """
-    routes = SIDE_ROUTE + (MAIN_ROUTE - SIDE_ROUTE) * torch.eye(len(tasks)).to(weights)
+    routes = weights.new_tensor(cluster_routes(len(tasks)))
 
     def phase(members: list[int], rates: dict[int | None, float], steps: int) -> Array:
         """`rates` go by input network, with None for the meta network."""

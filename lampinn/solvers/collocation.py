@@ -74,7 +74,7 @@ class Collocation:
     def _misfits(self, points: Mapping[Term, Points]) -> dict[Term, Array]:
         """The size of the first guide's residuals at each point."""
         bound = self._sub.bind({**self._sub.few_points, **points})
-        residuals = self._sub.residuals(self._guides[:1], bound).abs().cpu().numpy()
+        residuals = np.abs(self._sub.residuals(self._guides[:1], bound))
         return {t: residuals[bound.spans[t]].reshape(-1, len(points[t])).sum(0) for t in points}
 
     def _thinned(self, edges: dict[Term, Points]) -> dict[Term, Points]:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from lampinn.problem.family import Family
 from lampinn.problem.structure import forms_of
+from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.marquardt import Marquardt
@@ -66,7 +66,7 @@ def compose(
     bound = collocation_for(sub, pool, guides, density).bound
     features = Features(sub, pool, bound)
 
-    def residuals_at(heads: torch.Tensor) -> torch.Tensor:
+    def residuals_at(heads: Array) -> Array:
         return residuals_of(bound, features.jets(heads))
 
     heads, linear = features.heads, is_linear(sub.family)

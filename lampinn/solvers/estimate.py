@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.linalg import norm
 
 from lampinn.problem.terms import Array
 from lampinn.solvers.collocation import Collocation
@@ -67,9 +66,9 @@ class Spread:
 
 
 class Correction(NamedTuple):
-    coefficients: Tensor  # [T, unknowns]
-    sizes: Tensor  # [T, F]: the RMS of the scaled corrections
-    errors: Tensor  # [T, F]: with the error of the residual that remains
+    coefficients: Array  # [T, unknowns]
+    sizes: Array  # [T, F]: the RMS of the scaled corrections
+    errors: Array  # [T, F]: with the error of the residual that remains
 
 
 class Linearisation:
@@ -100,50 +99,50 @@ class Linearisation:
         )
         self.bound = bound = self.collocation.bound
         volumes = bound.points[sub.family.terms[0]].weights
-        self.volumes = torch.from_numpy(volumes / volumes.sum()).to(sub.kernel.device)
+        self.volumes = volumes / volumes.sum()
         self.features = Features(sub, pool, bound)
         self.jets = self.features.jets(self.features.heads)
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self.equations.damp(_DAMPING)
-        self._floating = self.volumes.new_tensor(floating(sub.problem))[:, None]
+        self._floating = floating(sub.problem)[:, None]
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))
 
-    def correct(self, residuals: Tensor) -> Correction:
+    def correct(self, residuals: Array) -> Correction:
         """For residuals [T, rows]."""
         coefficients = self.equations.step(residuals)
         values = self.features.values(coefficients)
         values = values - self._floating * (values @ self.volumes)[..., None]
-        removed = (coefficients @ self.equations.jacobian).norm(dim=-1)
-        whole = residuals.norm(dim=-1)
+        removed = norm(coefficients @ self.equations.jacobian, axis=-1)
+        whole = norm(residuals, axis=-1)
         if self._physics.stop < self.bound.rows:
-            whole = torch.hypot(removed, self._beyond_measurements(residuals))
-        shortfall = (whole / removed.clamp(min=1e-300)).clamp(min=1)
-        sizes = (values**2 @ self.volumes).sqrt()
+            whole = np.hypot(removed, self._beyond_measurements(residuals))
+        shortfall = np.maximum(whole / np.maximum(removed, 1e-300), 1)
+        sizes = np.sqrt(values**2 @ self.volumes)
         # A gross residual is never harmless, least of all one that fills the domain.
-        broad = residuals[:, self._physics].abs().sum(dim=-1) ** 2 / self._physics.stop
-        least = torch.maximum(_LEAST_GAIN * whole, broad.clamp(max=1))
-        errors = torch.maximum(sizes * shortfall[:, None], least[:, None])
+        broad = np.abs(residuals[:, self._physics]).sum(axis=-1) ** 2 / self._physics.stop
+        least = np.maximum(_LEAST_GAIN * whole, np.minimum(broad, 1))
+        errors = np.maximum(sizes * shortfall[:, None], least[:, None])
         return Correction(coefficients, sizes, errors)
 
-    def _beyond_measurements(self, residuals: Tensor) -> Tensor:
+    def _beyond_measurements(self, residuals: Array) -> Array:
         """The residual that would remain without them. No solution removes noise or its pull."""
-        residuals = residuals.clone()
+        residuals = residuals.copy()
         residuals[:, self._physics.stop :] = 0
         for _ in range(3):
             residuals += self.equations.step(residuals) @ self.equations.jacobian
             residuals[:, self._physics.stop :] = 0
-        return residuals.norm(dim=-1)
+        return norm(residuals, axis=-1)
 
-    def corrected(self, coefficients: Tensor) -> Window:
+    def corrected(self, coefficients: Array) -> Window:
         return self._sub.window(self.features.solution(self.features.heads + coefficients))
 
-    def spread(self, fields: Tensor, errors: Tensor) -> Spread:
+    def spread(self, fields: Array, errors: Array) -> Spread:
         """Of scaled fields [..., F, N] at the interior points, with scaled errors [..., F]."""
         offset, amplitude = self._sub.scales.offset, self._sub.scales.amplitude
         mean = fields @ self.volumes
-        deviation = ((fields - mean[..., None]) ** 2 @ self.volumes).sqrt()
-        found = torch.stack([errors, mean, deviation]).cpu().numpy() * amplitude
+        deviation = np.sqrt((fields - mean[..., None]) ** 2 @ self.volumes)
+        found = np.stack([errors, mean, deviation]) * amplitude
         scale = np.minimum(amplitude, self._sub.declared.amplitude)
         duration = self._sub.last - self._sub.first
         return Spread(found[0], found[1] + offset, found[2], scale, duration)
@@ -170,11 +169,11 @@ def estimate(
     bounds = [linearised.bound]
     if earlier:
         bounds.append(linearised.collocation.rebound(sub.task, earlier.corrected))
-    residuals = torch.stack([residuals_of(bound, linearised.jets) for bound in bounds])
+    residuals = np.stack([residuals_of(bound, linearised.jets) for bound in bounds])
     coefficients, sizes, (own, *_) = linearised.correct(residuals)
-    whole = (sizes[-1] ** 2 + own**2 - sizes[0] ** 2).sqrt()
+    whole = np.sqrt(sizes[-1] ** 2 + own**2 - sizes[0] ** 2)
     fields = linearised.jets[sub.family.terms[0]][:, 0]
-    squares, spans = residuals[0].square().cpu(), bounds[0].spans
+    squares, spans = residuals[0] ** 2, bounds[0].spans
     return Estimate(
         linearised.spread(fields, own),
         linearised.spread(fields, whole),

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from lampinn.kernels import gram
+from lampinn.problem.terms import Array
+from lampinn.solvers import cholesky
 
 FIRST_DAMPING = 1e-4
 _LEAST_DAMPING = 1e-15
@@ -18,7 +19,7 @@ _CHORDS = 4
 class NormalEquations:
     """The steps that minimise |residuals + step @ jacobian|² + damping * |scaled step|²."""
 
-    def __init__(self, jacobian: Tensor, equalise: float) -> None:
+    def __init__(self, jacobian: Array, equalise: float) -> None:
         """`jacobian` is [columns, rows]. With `equalise` 1, a column's size does not matter."""
         self.jacobian = jacobian
         self._gram = gram(jacobian)
@@ -29,23 +30,18 @@ class NormalEquations:
         """Factorises, and returns the damping: more than was asked if round-off demands it."""
         while True:
             self.penalty = damping * self._metric
-            damped = self._gram.clone()
-            damped.diagonal().add_(self.penalty)
-            self._factor, failed = damped.mT, damped.new_empty((), dtype=torch.int32)
-            torch.linalg.cholesky_ex(self._factor, out=(self._factor, failed))
-            if not failed or damping > 1:
+            self._factor = self._gram.copy()
+            np.fill_diagonal(self._factor, self._gram.diagonal() + self.penalty)
+            if cholesky.factorise(self._factor) or damping > 1:
                 return damping
             damping *= 8
 
-    def step(self, residuals: Tensor, taken: Tensor | None = None) -> Tensor:
+    def step(self, residuals: Array, taken: Array | None = None) -> Array:
         """[..., columns] for residuals [..., rows]. The damping covers a step already `taken`."""
-        gradient = residuals @ self.jacobian.mT
+        gradient = residuals @ self.jacobian.T
         if taken is not None:
             gradient += self.penalty * taken
-        columns = gradient.reshape(-1, len(self._factor)).mT
-        half = torch.linalg.solve_triangular(self._factor, columns, upper=False)
-        whole = torch.linalg.solve_triangular(self._factor.mT, half, upper=True)
-        return -whole.mT.reshape(gradient.shape)
+        return -cholesky.solve(self._factor, gradient)
 
 
 class Marquardt:
@@ -63,11 +59,11 @@ class Marquardt:
 
     def step(
         self,
-        unknowns: Tensor,
-        residuals: Tensor,
-        jacobian: Tensor,
-        residuals_at: Callable[[Tensor], Tensor],
-    ) -> tuple[Tensor, float]:
+        unknowns: Array,
+        residuals: Array,
+        jacobian: Array,
+        residuals_at: Callable[[Array], Array],
+    ) -> tuple[Array, float]:
         """The next unknowns and their loss; the same ones if no step lowers it."""
         loss = squared(residuals)
         if not 0 < loss < math.inf:
@@ -93,15 +89,15 @@ class Marquardt:
         return unknowns, loss
 
 
-def squared(residuals: Tensor) -> float:
+def squared(residuals: Array) -> float:
     """The loss, infinite if it is not a number."""
     loss = float(residuals @ residuals)
     return math.inf if math.isnan(loss) else loss
 
 
 def _chords(
-    equations: NormalEquations, step: Tensor, residuals_after: Callable[[Tensor], Tensor]
-) -> tuple[Tensor, float]:
+    equations: NormalEquations, step: Array, residuals_after: Callable[[Array], Array]
+) -> tuple[Array, float]:
     residuals = residuals_after(step)
     loss = squared(residuals)
     for _ in range(_CHORDS):

@@ -75,7 +75,7 @@ class Module:
             shares = ((w.end - scales.centre[axis]) / scales.half_width[axis] for w in windows[:-1])
             ends[:0] = [round(float(share + 1) / 2, 9) for share in shares]
         networks = (rescaled(family, guide_of(w.networks), w.scales, scales) for w in windows)
-        return cls(task, tuple(ends), tuple(Networks(s, w.cpu()) for s, w in networks))
+        return cls(task, tuple(ends), tuple(networks))
 
     def network_at(self, share: float) -> Networks:
         return self.networks[sum(end <= share for end in self.ends[:-1])]

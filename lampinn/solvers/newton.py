@@ -13,9 +13,9 @@ from operator import add
 from typing import Any
 
 import numpy as np
-import torch
 
 from lampinn.errors import InputError
+from lampinn.kernels.threads import thread_count
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.terms import Task
@@ -29,7 +29,7 @@ from lampinn.solvers.spaces import residuals_of
 from lampinn.solvers.subproblem import Problem, Subproblem, kernel_for
 from lampinn.solvers.superposition import Superposition, can_superpose
 from lampinn.solvers.verdict import MARGIN, verdict
-from lampinn.solvers.windows import Networks, Window
+from lampinn.solvers.windows import Window
 
 TOLERANCE = 1e-4
 WORK = 2e12  # for a task without a limit on its steps
@@ -45,6 +45,7 @@ class NewtonSolver:
         self._superpositions: dict[int, Superposition] = {}
         self._lock = threading.Lock()
 
+    @threads.solving()
     def solve(
         self,
         task: Mapping[Any, Any],
@@ -67,7 +68,7 @@ class NewtonSolver:
     ) -> Iterator[Solution]:
         """In order, a core to a task. One that cannot be posed has diverged, with the cause."""
         remaining, superposes = map(self.family.task, tasks), self._superposes(steps, data)
-        ahead = 4 * torch.get_num_threads()
+        ahead = 4 * thread_count()
         under_way: deque[Future[list[Solution | Task]]] = deque()
         with threads.pool() as pool:
 
@@ -93,6 +94,7 @@ class NewtonSolver:
             while under_way:
                 yield from finished(under_way.popleft().result())
 
+    @threads.solving()
     def estimate(self, solution: Solution) -> float:
         """The relative L2 error of any solution, such as one by Adam."""
         found: list[Estimate] = []
@@ -100,6 +102,7 @@ class NewtonSolver:
             found.append(estimate(sub, window.networks, earlier=found[-1] if found else None))
         return float(reduce(add, (each.whole for each in found)).relative)
 
+    @threads.solving()
     def linearised(
         self, solution: Solution, tasks: Sequence[Task], data: Data | None = None
     ) -> list[Solution]:
@@ -169,6 +172,7 @@ class NewtonSolver:
         return data is None and steps != 0 and self._has_one_operator
 
     @cached_property
+    @threads.solving()
     def _has_one_operator(self) -> bool:
         return can_superpose(self._problem(self.family.centre), self.modules.members)
 
@@ -212,7 +216,5 @@ class NewtonSolver:
         problem, previous = self._problem(solution.parameters, data), None
         spans = pairwise((0.0, *Module.of(self.family, problem.task, solution.windows).ends))
         for span, window in zip(spans, solution.windows, strict=True):
-            sub = Subproblem(problem, *span, previous, window.scales)
-            networks = tuple(Networks(shape, w.double()) for shape, w in window.networks)
-            previous = replace(window, networks=networks)
-            yield sub, previous
+            yield Subproblem(problem, *span, previous, window.scales), window
+            previous = window

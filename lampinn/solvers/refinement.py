@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lampinn.kernels import Bound
 from lampinn.network import ACTIVATIONS, Groups, Shape
+from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.marquardt import Marquardt
@@ -33,19 +32,19 @@ def descend(
 ) -> tuple[Networks, float]:
     """Steps on these points until the budget is spent or the loss is `enough`; and that loss."""
     kernel, shape = sub.kernel, network.shape
-    weights = network.weights.to(kernel.device, copy=True)
-    columns = shape.columns(groups or shape.select()).to(kernel.device)
+    weights = network.weights.copy()
+    columns = shape.columns(groups or shape.select())
     hidden = slice(shape.layers[-1].start)
     unknowns, loss = weights[0, columns], math.inf
 
-    def residuals_at(values: Tensor) -> Tensor:
+    def residuals_at(values: Array) -> Array:
         weights[0, columns] = values
         residuals = kernel.residuals(shape, weights, [bound])[0]
         # A leap in steepness would slip a front between the points.
-        return torch.where(weights[0, hidden].abs().amax() <= steepest, residuals, math.nan)
+        return residuals if np.abs(weights[0, hidden]).max() <= steepest else residuals * math.nan
 
     while not budget.spent:
-        steepest = _STEEPENING * (1 + weights[0, hidden].abs().amax())
+        steepest = _STEEPENING * (1 + np.abs(weights[0, hidden]).max())
         (residuals,), (jacobian,) = kernel.jacobian(shape, weights, [bound], groups)
         moved, loss = marquardt.step(unknowns, residuals, jacobian, residuals_at)
         weights[0, columns] = moved
@@ -62,12 +61,12 @@ def cold_start(sub: Subproblem, budget: Budget) -> Networks:
     After an earlier window, the race is between its guide and one network of the same kind.
     """
     sizes = sub.problem.sizes
-    generator = torch.Generator().manual_seed(sizes.seed)
+    rng = np.random.default_rng(sizes.seed)
 
     def untrained(activation: str, frequency: float) -> Networks:
         depths = (sizes.input_depth, sizes.meta_depth)
         shape = Shape.of(sub.family, sizes.width, *depths, activation=activation)
-        weights = shape.initial(generator, frequency)
+        weights = shape.initial(rng, frequency)
         weights[shape.layers[-1].span] *= 0.1
         return Networks(shape, weights[None])
 

@@ -8,8 +8,6 @@ from itertools import groupby
 from operator import attrgetter
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lampinn.kernels import Bound, Kernel, derivatives
 from lampinn.problem.family import Family
@@ -108,7 +106,7 @@ class Subproblem:
     ) -> Bound:
         return self.kernel.bind(task or self.task, points, scales or self.scales, self.weights)
 
-    def residuals(self, networks: Sequence[Networks], bound: Bound) -> Tensor:
+    def residuals(self, networks: Sequence[Networks], bound: Bound) -> Array:
         """[rows], of the sum of the networks."""
         (shape, weights), *others = networks
         for base in (Networks(shape, weights[1:]), *others):
@@ -119,19 +117,18 @@ class Subproblem:
         """How badly each network alone fits. A few large residuals do not decide it."""
         runs = (stacked(run)[0] for _, run in groupby(networks, key=attrgetter("shape")))
         rows = [self.kernel.residuals(*run, [bound] * len(run.weights)) for run in runs]
-        return torch.cat(rows).abs().mean(dim=1).nan_to_num(math.inf).cpu().numpy()
+        return np.nan_to_num(np.abs(np.concatenate(rows)).mean(axis=1), nan=math.inf)
 
     def jets(
         self, networks: Networks, scaled: Array, orders: Sequence[tuple[int, ...]], hidden: bool
-    ) -> Tensor:
-        shape, weights = networks.shape, networks.weights.to(self.kernel.device)
-        return derivatives(self.family, shape, weights, scaled, orders, hidden, self.kernel.backend)
+    ) -> Array:
+        return derivatives(self.family, *networks, scaled, orders, hidden, self.kernel.backend)
 
     def fields(self, networks: Sequence[Networks], scaled: Array) -> Array:
         """The scaled fields of every network, [networks * F, N]."""
         value = [(0,) * scaled.shape[1]]
-        parts = [self.jets(each, scaled, value, hidden=False).flatten(0, 2) for each in networks]
-        return torch.cat(parts).cpu().numpy()
+        parts = [self.jets(each, scaled, value, hidden=False) for each in networks]
+        return np.concatenate([part.reshape(part.shape[0] * part.shape[1], -1) for part in parts])
 
     def _narrow(self) -> None:
         scales, axis = self.previous.scales if self.previous else self.declared, self._time_axis
@@ -193,7 +190,7 @@ class Subproblem:
 
 def kernel_for(family: Family, backend: str, terms: Sequence[Term] | None = None) -> Kernel:
     """Networks this small leave a GPU idle between launches, so "auto" stays on the CPU."""
-    device = torch.device("cpu") if backend == "auto" else None
+    device = "cpu" if backend == "auto" else None
     return Kernel(family, terms, backend=backend, device=device)
 
 

@@ -8,15 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lampinn.errors import InputError
 from lampinn.kernels import Bound
 from lampinn.network import Shape
 from lampinn.problem.geometry.domain import probe_tasks
 from lampinn.problem.scaling import task_scales
-from lampinn.problem.terms import Scales, Task
+from lampinn.problem.terms import Array, Scales, Task
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import DAMPING, collocation_for, is_linear, pooled
 from lampinn.solvers.estimate import Linearisation
@@ -62,7 +60,7 @@ class Superposition:
         loads = _loads(sub, bounds[0])
         checks, operators = _responses(sub, bounds[1])
         loads, checks = (
-            torch.cat([each, each.new_zeros(max(0, batch - len(each)), each.shape[1])])
+            np.concatenate([each, np.zeros((max(0, batch - len(each)), each.shape[1]))])
             for each in (loads, checks)
         )
         heads = equations.step(loads)
@@ -102,19 +100,19 @@ def _bound(
     return [sub.bind(like.points, *pair) for pair in zip(tasks, scales, strict=True)]
 
 
-def _loads(sub: Subproblem, bounds: Sequence[Bound], gain: float = 0) -> Tensor:
+def _loads(sub: Subproblem, bounds: Sequence[Bound], gain: float = 0) -> Array:
     """The residuals [T, rows] of a tiny arbitrary network times `gain`."""
     shape = Shape.of(sub.family, width=3, input_depth=1, meta_depth=0, activation="sin")
-    weights = shape.initial(torch.Generator().manual_seed(0))
+    weights = shape.initial(np.random.default_rng(0))
     weights[shape.layers[-1].span] *= gain
-    return sub.kernel.residuals(shape, weights.expand(len(bounds), -1), bounds)
+    return sub.kernel.residuals(shape, np.tile(weights, (len(bounds), 1)), bounds)
 
 
-def _responses(sub: Subproblem, bounds: Sequence[Bound]) -> tuple[Tensor, Tensor]:
+def _responses(sub: Subproblem, bounds: Sequence[Bound]) -> tuple[Array, Array]:
     """Each task's load, and what its operator makes of one fixed function."""
     loads = _loads(sub, bounds)
     return loads, _loads(sub, bounds, gain=1) - loads
 
 
-def _agree(responses: Tensor, known: Tensor) -> list[bool]:
-    return ((responses - known).norm(dim=-1) <= 1e-10 * known.norm()).tolist()
+def _agree(responses: Array, known: Array) -> list[bool]:
+    return (np.linalg.norm(responses - known, axis=-1) <= 1e-10 * np.linalg.norm(known)).tolist()

@@ -7,8 +7,6 @@ from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lampinn.network import periodic_axes
 from lampinn.problem.family import Family
@@ -20,24 +18,24 @@ _SPREADS = (0.02, 0.1)
 
 def rescaled(family: Family, networks: Networks, old: Scales, new: Scales) -> Networks:
     """Networks that each give, under `new`, the fields that they gave under `old`."""
-    shape, weights = networks.shape, networks.weights.clone()
-    layers, like = shape.split(weights), weights.new_tensor
+    shape, weights = networks.shape, networks.weights.copy()
+    layers = shape.split(weights)
     periodic = np.array(periodic_axes(family))
     stretch = np.where(periodic, 1, new.half_width / old.half_width).repeat(periodic + 1)
     shift = np.where(periodic, 0, old.scaled(new.centre)).repeat(periodic + 1)
     for (weight, bias), *_ in layers.inputs:
-        bias += weight @ like(shift)
-        weight *= like(stretch)
+        bias += weight @ shift
+        weight *= stretch
     weight, bias = layers.meta[-1]
-    gain = like(old.amplitude / new.amplitude)
+    gain = old.amplitude / new.amplitude
     weight *= gain[:, None]
-    bias.mul_(gain).add_(like((old.offset - new.offset) / new.amplitude))
+    bias[:] = gain * bias + (old.offset - new.offset) / new.amplitude
     return Networks(shape, weights)
 
 
 def silenced(networks: Networks) -> Networks:
     """The same features under heads of zero."""
-    weights = networks.weights.clone()
+    weights = networks.weights.copy()
     weights[:, networks.shape.layers[-1].span] = 0
     return Networks(networks.shape, weights)
 
@@ -46,22 +44,22 @@ def stacked(networks: Iterable[Networks]) -> list[Networks]:
     """One stack for each shape, in order of first appearance."""
     by_shape = defaultdict(list)
     for shape, weights in networks:
-        by_shape[shape].append(weights.cpu())
-    return [Networks(shape, torch.cat(rows)) for shape, rows in by_shape.items()]
+        by_shape[shape].append(weights)
+    return [Networks(shape, np.concatenate(rows)) for shape, rows in by_shape.items()]
 
 
 def grown(network: Networks, width: int, rng: np.random.Generator) -> Networks:
     """The same function with more neurons: variations of the old ones, which nothing reads yet."""
     old = network.shape
     shape = replace(old, width=width)
-    weights = network.weights.new_zeros(1, shape.size)
+    weights = np.zeros((1, shape.size))
     weights[:, shape.routing] = network.weights[:, old.routing]
     for before, after in zip(old.layers, shape.layers, strict=True):
-        weight = network.weights[0, before.weight].view(before.fan_out, before.fan_in)
-        neurons = torch.column_stack([weight, network.weights[0, before.bias]])
+        weight = network.weights[0, before.weight].reshape(before.fan_out, before.fan_in)
+        neurons = np.column_stack([weight, network.weights[0, before.bias]])
         parents = rng.permutation(np.arange(after.fan_out - before.fan_out) % before.fan_out)
-        neurons = torch.cat([neurons, _varied(neurons[parents], 0.5, rng)])
-        weights[0, after.weight].view(after.fan_out, -1)[:, : before.fan_in] = neurons[:, :-1]
+        neurons = np.concatenate([neurons, _varied(neurons[parents], 0.5, rng)])
+        weights[0, after.weight].reshape(after.fan_out, -1)[:, : before.fan_in] = neurons[:, :-1]
         weights[0, after.bias] = neurons[:, -1]
     return Networks(shape, weights)
 
@@ -84,5 +82,5 @@ def variations(
     return found
 
 
-def _varied(values: Tensor, spread: float | Array, rng: np.random.Generator) -> Tensor:
-    return values * values.new_tensor(1 + spread * rng.standard_normal(values.shape))
+def _varied(values: Array, spread: float | Array, rng: np.random.Generator) -> Array:
+    return values * (1 + spread * rng.standard_normal(values.shape))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from lampinn.network import Shape, periodic_axes
 from lampinn.problem.family import Family
@@ -44,7 +43,7 @@ def waves(family: Family, count: int, rng: np.random.Generator, beside: int = 0)
     weights, first = np.zeros((members, shape.size)), shape.layers[0]
     weights[:, first.weight] = np.column_stack(columns).repeat(2, axis=0).reshape(members, -1)
     weights[:, first.bias] = np.tile([0, math.pi / 2], _WIDTH // 2)
-    return [Networks(shape, torch.from_numpy(weights))]
+    return [Networks(shape, weights)]
 
 
 def count_waves(pool: Sequence[Networks]) -> int:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
-import torch
 
+from lampinn.arrays import Buffer, as_array
 from lampinn.kernels import derivatives
 from lampinn.network import Shape
 from lampinn.problem.expressions import field_of, jets_of, orders_of
@@ -22,7 +22,12 @@ class Networks(NamedTuple):
     """Networks of one shape, whose outputs add."""
 
     shape: Shape
-    weights: torch.Tensor  # [M, shape.size]
+    weights: Array  # [M, shape.size]
+
+    @classmethod
+    def single(cls, shape: Shape, weights: Buffer) -> "Networks":
+        """A float64 copy of one network's flat weights, such as Adam leaves in a tensor."""
+        return cls(shape, as_array(weights).astype(float)[None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +41,11 @@ class Window:
 
     def jets(self, family: Family, xs: Array, orders: list[tuple[int, ...]], backend: str) -> Array:
         """The fields' derivatives [F, C, N] at the points [N, D], in the user's units."""
-        scaled = torch.from_numpy(self.scales.scaled(xs))
+        scaled = self.scales.scaled(xs)
         total = np.zeros((len(family.fields), len(orders), len(xs)))
         for shape, weights in self.networks:
-            found = derivatives(family, shape, weights.double(), scaled, orders, backend=backend)
-            total += found.sum(dim=0).cpu().numpy()
+            found = derivatives(family, shape, weights, scaled, orders, backend=backend)
+            total += found.sum(axis=0)
         stretch = np.prod(self.scales.half_width ** np.array(orders), axis=1)
         total *= (self.scales.amplitude[:, None] / stretch)[..., None]
         total[:, [not any(order) for order in orders]] += self.scales.offset[:, None, None]

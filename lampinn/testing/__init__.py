@@ -11,7 +11,7 @@ from lampinn.lam.clusters import Clusterer
 from lampinn.lam.context import Context
 from lampinn.lam.method import Method
 from lampinn.lam.settings import preset
-from lampinn.network import RoutedNetwork
+from lampinn.network.modules import RoutedNetwork
 from lampinn.problem.design import random_tasks
 from lampinn.problem.family import Family
 from lampinn.problem.serialise import family_from_json, family_to_json

@@ -52,7 +52,7 @@ def test_training_on_a_cluster_gives_the_model_of_one_process(
     here = lp.load(rod_models["default"]).modules.members
     assert len(there) > 1
     for theirs, ours in zip(there, here, strict=True):
-        assert torch.equal(theirs.networks[0].weights, ours.networks[0].weights)
+        assert (theirs.networks[0].weights == ours.networks[0].weights).all()
 
 
 def test_a_family_travels_without_its_plugin_and_warnings_come_back(cluster):

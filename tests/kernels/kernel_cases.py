@@ -166,7 +166,7 @@ def check_gradient(case, backend, dtype):
 def check_frozen_groups(case, backend, dtype):
     kernel, weights, bounds = case.bound(backend, dtype)
     for groups in case.selections():
-        trained = case.shape.spread(groups, torch.bool)
+        trained = torch.from_numpy(case.shape.spread(groups))
         losses, gradient = kernel.gradient(case.shape, weights, bounds, groups)
         assert_close(losses, case.truth[0], dtype)
         assert not gradient.cpu()[:, ~trained].any()
@@ -242,10 +242,12 @@ def check_linearisation(case, backend, dtype):
         indices = kernel.derivatives(term)
         scaled = torch.tensor(scales.scaled(points[term].coordinates), requires_grad=True)
         arguments = case.family, case.shape, weights[:1], scaled.detach(), indices
-        residuals, slopes = bound.linearise(term, derivatives(*arguments, backend=backend)[0])
+        jets = derivatives(*arguments, backend=backend)[0].numpy(force=True)
+        residuals = torch.from_numpy(bound.residuals(term, jets))
+        slopes = torch.from_numpy(bound.slopes(term, jets))
         assert_close(residuals.flatten(), rows.detach(), dtype, floor=0.01)
         direction = torch.stack([by_hand.derivative(bump(scaled), scaled, i) for i in indices])
-        parts = slopes.cpu() * direction.detach()
+        parts = slopes * direction.detach()
         (true,) = torch.autograd.grad(rows.sum(), shift, retain_graph=True)
         assert_close(parts.sum((0, 2, 3)).to(dtype), true, dtype, floor=parts.norm().item())
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import lampinn as lp
+from lampinn.arrays import precision_of
 from lampinn.kernels import Kernel
 from lampinn.kernels.cuda import nvrtc
 from lampinn.kernels.cuda.plan import Chip, plan_for
@@ -26,7 +27,9 @@ KERNELS = {
 @pytest.mark.parametrize("name", FAMILIES)
 def test_kernels_compile(name, chip, kind, record_property):
     family, (dtype, sizes) = lp.family(name), KERNELS[kind]
-    plan = plan_for(Kernel(family, backend="torch").program, Shape.of(family, *sizes), dtype, chip)
+    plan = plan_for(
+        Kernel(family, backend="torch").program, Shape.of(family, *sizes), precision_of(dtype), chip
+    )
     cubin, report = nvrtc.build(plan.source(kind), chip.architecture)
     registers = int(re.search(r"Used (\d+) registers", report)[1])
     spills = int(re.search(r"(\d+) bytes spill stores", report)[1])

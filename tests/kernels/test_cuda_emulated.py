@@ -8,7 +8,8 @@ import torch
 import lampinn as lp
 from cuda_emulation import build, emulated_gpu
 from kernel_cases import CHECKS, Case, assert_close
-from lampinn.kernels import Kernel, backends
+from lampinn.arrays import precision_of
+from lampinn.kernels import Kernel
 from lampinn.kernels.cuda.plan import plan_for
 
 FEW_POINTS = (1, 7, 33, 70)
@@ -33,7 +34,7 @@ MORE = {
 @pytest.fixture
 def use_gpu(monkeypatch):
     def use(gpu):
-        monkeypatch.setattr(backends, "open_device", lambda preferred: gpu)
+        monkeypatch.setattr("lampinn.kernels.cuda.device.open_device", lambda preferred: gpu)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
         return gpu
 
@@ -51,7 +52,9 @@ def setup_of(seed):
 )
 def test_emulated_kernels_agree_with_autograd_by_hand(seed, check, use_gpu):
     (case, gpu), (dtype, placement, _) = setup_of(seed), (SETUPS | MORE)[seed]
-    plan = plan_for(Kernel(case.family, case.terms).program, case.shape, dtype, gpu.chip)
+    plan = plan_for(
+        Kernel(case.family, case.terms).program, case.shape, precision_of(dtype), gpu.chip
+    )
     assert placement in (None, plan.placement)
     use_gpu(gpu)
     check(case, "cuda", dtype)

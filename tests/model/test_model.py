@@ -4,7 +4,6 @@ from itertools import count, islice
 import numpy as np
 import pytest
 import sympy as sp
-import torch
 
 import lampinn as lp
 
@@ -102,7 +101,7 @@ def test_saving_changes_no_answer_and_checkpoints_no_weight(
     for _ in range(2):
         trained = lp.train(rod_file, preset=preset, checkpoints=tmp_path, **small_settings)
     loaded = lp.load(rod_models[preset])
-    assert torch.equal(loaded.trained.weights, trained.trained.weights)
+    assert np.array_equal(loaded.trained.weights, trained.trained.weights)
     assert error_of(loaded.solve(TASK)) == error_of(trained.solve(TASK))
 
 

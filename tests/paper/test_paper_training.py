@@ -44,7 +44,7 @@ def test_the_first_input_network_stays_the_reference(new_context, trained):
     context = new_context()
     reference, layers = survey(context, context.settings, Work()), trained.shape.layers
     first = reference.weights[layers[0].span]
-    assert [trained.weights[layer.span].equal(first) for layer in layers[:3]] == [
+    assert [np.array_equal(trained.weights[layer.span], first) for layer in layers[:3]] == [
         True,
         False,
         False,
@@ -85,7 +85,7 @@ def test_training_goes_on_from_its_finished_pieces(waves, tiny, trained, tmp_pat
     for piece in pieces[::2]:
         piece.unlink()
     assert len(pieces) > 6
-    assert train(waves, tiny(), work).weights.equal(trained.weights)
+    assert np.array_equal(train(waves, tiny(), work).weights, trained.weights)
 
 
 @pytest.mark.parametrize("slope", [sp.Integer(2), lp.parameter("s", 1, 3, levels=(1, 3))])
@@ -108,10 +108,10 @@ def test_a_task_that_overflows_diverges_alone_and_gives_no_values(waves, tiny, t
 def test_a_round_that_diverges_is_undone(new_context, trained):
     context, tasks = new_context(), [{"a": 1e30, "k": 2.0}] * 2
     weights, losses, _ = train_round(
-        context, context.settings, trained.shape, trained.weights, tasks
+        context, context.settings, trained.shape, context.tensor(trained.weights), tasks
     )
     assert not np.isfinite(losses).any()
-    assert weights.equal(trained.weights)
+    assert np.array_equal(weights, trained.weights)
 
 
 def test_a_reference_that_diverges_is_refused(tiny):

@@ -7,7 +7,6 @@ import matplotlib.pyplot as plt
 import meshio
 import numpy as np
 import pytest
-import torch
 
 import lampinn as lp
 from lampinn.network import Shape
@@ -22,8 +21,8 @@ k = lp.parameter("k", 1, 3)
 def untrained(family, starts=(-np.inf,)):
     """Random networks obey calculus as well as trained ones do."""
     shape = Shape.of(family, width=6, input_depth=1, meta_depth=1, clusters=0)
-    generator, scales = torch.Generator().manual_seed(0), task_scales(family, family.centre)
-    weights = (torch.stack([shape.initial(generator) for _ in range(2)]) for _ in starts)
+    rng, scales = np.random.default_rng(0), task_scales(family, family.centre)
+    weights = (np.stack([shape.initial(rng) for _ in range(2)]) for _ in starts)
     windows = tuple(
         Window(start, end, scales, (Networks(shape, each),))
         for start, end, each in zip(starts, [*starts[1:], np.inf], weights, strict=True)

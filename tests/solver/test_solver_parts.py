@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import lampinn as lp
 from lampinn.network import Shape
@@ -18,19 +17,19 @@ from lampinn.solvers.windows import Networks, Window
 def test_normal_equations_agree_with_least_squares(seed):
     rng = np.random.default_rng(seed)
     matrix, residuals = rng.normal(size=(40, 7)) * np.logspace(0, 3, 7), rng.normal(size=(3, 40))
-    equations = NormalEquations(torch.tensor(matrix.T), equalise=1)
+    equations = NormalEquations(matrix.T, equalise=1)
     equations.damp(1e-14)
     expected = np.linalg.lstsq(matrix, -residuals.T)[0].T
-    np.testing.assert_allclose(equations.step(torch.tensor(residuals)), expected, rtol=1e-8)
+    np.testing.assert_allclose(equations.step(residuals), expected, rtol=1e-8)
 
 
 def test_marquardt_follows_the_rosenbrock_valley():
     def residuals(p):
-        return torch.stack([100 * (p[1] - p[0] ** 2), 1 - p[0]])
+        return np.array([100 * (p[1] - p[0] ** 2), 1 - p[0]])
 
-    point, marquardt = torch.tensor([-1.2, 1], dtype=torch.float64), Marquardt()
+    point, marquardt = np.array([-1.2, 1]), Marquardt()
     for _ in range(12):
-        jacobian = torch.func.jacrev(residuals)(point).T
+        jacobian = np.array([[-200 * point[0], -1], [100, 0]])
         point, _ = marquardt.step(point, residuals(point), jacobian, residuals)
     np.testing.assert_allclose(point, 1, rtol=1e-8)
 
@@ -59,7 +58,7 @@ def test_cells_put_points_inside_a_front_far_thinner_than_the_grid():
 def test_surgery_keeps_the_function():
     family, rng = lp.family("burgers"), np.random.default_rng(0)
     shape = Shape.of(family, width=6, input_depth=2, meta_depth=1, clusters=2)
-    network = Networks(shape, shape.initial(torch.Generator().manual_seed(0))[None])
+    network = Networks(shape, shape.initial(np.random.default_rng(0))[None])
     old = task_scales(family, family.centre)
     new = replace(old, centre=old.centre + 0.2, half_width=old.half_width / 3)
     new = replace(new, offset=old.offset + 5, amplitude=7 * old.amplitude)

@@ -3,8 +3,10 @@
 import ctypes
 from functools import cache
 
+import numpy as np
 from torch import Tensor
 
+from lampinn.arrays import Buffer, as_tensor
 from lampinn.kernels.call import Call
 from lampinn.kernels.cuda import trust
 from lampinn.kernels.cuda.device import Device, Function
@@ -27,14 +29,17 @@ class CudaBackend(NativeBackend):
     def __init__(self, gpu: Device, verifies: bool = False) -> None:
         """If it `verifies`, each kernel must agree with the oracle before it is first used."""
         self._gpu, self._verifies = gpu, verifies
-        self.device = gpu.tensors
+        self.device = str(gpu.tensors)
+
+    def array(self, values: Buffer, dtype: np.dtype) -> Tensor:
+        return as_tensor(values, self.device, dtype)
 
     def gram(self, rows: Tensor) -> Tensor:
         return rows @ rows.mT
 
     def _run(self, call: Call, job: Job) -> None:
         kind = _KINDS.get(job.mode, "evaluate")
-        plan = plan_for(call.program, call.shape, call.weights.dtype, self._gpu.chip)
+        plan = plan_for(call.program, call.shape, call.precision, self._gpu.chip)
         function = _function(self._gpu, plan, kind)
         if self._verifies:
             trust.verify(CudaBackend(self._gpu), self._gpu, plan, kind, call)

@@ -87,12 +87,12 @@ class Device:
         return results[0] if results else None
 
 
-def open_device(preferred: torch.device | None = None) -> Device:
+def open_device(preferred: str | None = None) -> Device:
     """The GPU that `preferred` names, or else torch's current one."""
     if not torch.cuda.is_available():
         cause = "no GPU or no driver" if torch.version.cuda else "this torch is built without CUDA"
         raise BackendError(f"The CUDA backend cannot run here: {cause}.")
-    index = preferred.index if preferred is not None and preferred.type == "cuda" else None
+    index = torch.device(preferred or "cuda").index if preferred != "cpu" else None
     return _open(torch.cuda.current_device() if index is None else index)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-import torch
+import numpy as np
 
 from lampinn.errors import BackendError
 from lampinn.kernels.ir import Jet, Program
@@ -32,7 +32,7 @@ class Chip:
 class Plan:
     program: Program
     shape: Shape
-    dtype: torch.dtype
+    dtype: np.dtype
     tensor_cores: bool
     placement: Placement
     row_warps: int
@@ -85,14 +85,14 @@ def _padded_width(shape: Shape) -> int:
 
 
 @lru_cache(maxsize=1024)
-def plan_for(program: Program, shape: Shape, dtype: torch.dtype, chip: Chip) -> Plan:
+def plan_for(program: Program, shape: Shape, dtype: np.dtype, chip: Chip) -> Plan:
     """The fastest arrangement that fits the chip's shared memory."""
     slots = max(jet.channels for jet in program.jets)
     row_tiles = _padded_width(shape) // 16
     divisors = [n for n in range(1, _MOST_WARPS + 1) if row_tiles % n == 0]
     enough = [n for n in divisors if row_tiles // n * slots * dtype.itemsize <= _FRAGMENT_REGISTERS]
     row_warps = enough[0] if enough else divisors[-1]
-    tensor_cores = dtype == torch.float64 and chip.architecture in _TENSOR_CORE_ARCHITECTURES
+    tensor_cores = dtype == np.float64 and chip.architecture in _TENSOR_CORE_ARCHITECTURES
     point_warps = [n for n in (4, 2, 1) if n == 1 or n * row_warps <= 8]
     options: list[tuple[Placement, int]] = [("resident", point_warps[0])]
     options += [("staged", n) for n in point_warps] + [("direct", n) for n in point_warps]

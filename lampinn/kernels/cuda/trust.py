@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,7 @@ from lampinn.kernels.cuda.device import Device
 from lampinn.kernels.cuda.plan import Kind, Plan
 from lampinn.kernels.oracle import TorchBackend
 
-_TOLERANCES = {torch.float32: 1e-3, torch.float64: 1e-8}
+_TOLERANCES = {np.dtype("float32"): 1e-3, np.dtype("float64"): 1e-8}
 # The weights are shaken, since a solved task's residuals are all round-off; more gently if that
 # takes a field out of the domain of a root or logarithm.
 _SHAKES = (0.1, 0.003)
@@ -25,15 +26,15 @@ def verify(backend: Backend, gpu: Device, plan: Plan, kind: Kind, call: Call) ->
         return
     entry = cache.key(plan.source(kind), repr(gpu.chip), str(gpu.driver_version))
     if not cache.find(entry, ".verified"):
-        oracle = TorchBackend(torch.device("cpu"))
+        oracle = TorchBackend("cpu")
         for shake in _SHAKES:
-            sample = _sample(call, plan, shake, oracle.device, torch.float64)
+            sample = _sample(call, plan, shake, oracle, np.dtype("float64"))
             expected = _results(oracle, sample, kind)
             if all(result.isfinite().all() for result in expected):
                 break
         else:
             return  # this task has diverged, and shows nothing about the kernel
-        found = _results(backend, _sample(call, plan, shake, backend.device, plan.dtype), kind)
+        found = _results(backend, _sample(call, plan, shake, backend, plan.dtype), kind)
         for ours, theirs in zip(found, expected, strict=True):
             gap = (ours.to(theirs) - theirs).norm()
             if not gap <= _TOLERANCES[plan.dtype] * theirs.norm():
@@ -45,7 +46,7 @@ def verify(backend: Backend, gpu: Device, plan: Plan, kind: Kind, call: Call) ->
     _verified.add((gpu, plan, kind))
 
 
-def _sample(call: Call, plan: Plan, shake: float, device: torch.device, dtype: torch.dtype) -> Call:
+def _sample(call: Call, plan: Plan, shake: float, backend: Backend, dtype: np.dtype) -> Call:
     """The first task, on a little more than one tile of each term."""
     blocks = []
     for block in call.blocks[0]:
@@ -53,13 +54,11 @@ def _sample(call: Call, plan: Plan, shake: float, device: torch.device, dtype: t
         values = torch.cat(
             [block.values[: block.code.constants], block.columns[:, :count].flatten()]
         )
-        base = (
-            None if block.base is None else block.base[..., :count].contiguous().to(device, dtype)
-        )
-        blocks.append(Block(block.code, count, values.to(device, dtype), base))
+        base = None if block.base is None else backend.array(block.base[..., :count], dtype)
+        blocks.append(Block(block.code, count, backend.array(values, dtype), base))
     noise = torch.randn(1, call.shape.size, generator=torch.Generator().manual_seed(0))
     weights = call.weights[:1].cpu() + noise * (shake / call.shape.width**0.5)
-    return replace(call, weights=weights.to(device, dtype), blocks=[blocks])
+    return replace(call, weights=backend.array(weights, dtype), blocks=[blocks])
 
 
 def _results(backend: Backend, call: Call, kind: Kind) -> list[Tensor]:

@@ -33,7 +33,7 @@ def layer_study(protocol: Protocol, surveyed: Trained) -> list[Row]:
     rows = []
     for frozen in range(len(shape.layers) + 1):
         rates = [settings.transfer_rate * (k + 1 != frozen) for k in range(len(shape.group_sizes))]
-        weights = surveyed.weights.to(context.kernel.device).repeat(len(tasks), 1)
+        weights = context.tensor(surveyed.weights).repeat(len(tasks), 1)
         state = None
         for start, stop in zip([0, *marks], marks.tolist(), strict=False):
             _, state = context.kernel.adam(
@@ -73,7 +73,7 @@ def cluster_counts(surveyed: Trained, clusterers: Sequence[Clusterer], seed: int
 def probe_budgets(protocol: Protocol, surveyed: Trained) -> list[Row]:
     """How the clusters change with the steps that measure each task's affinity."""
     context, settings, used = _context(protocol), protocol.settings, surveyed.clusters
-    reference, rows = surveyed.weights.to(context.kernel.device), []
+    reference, rows = context.tensor(surveyed.weights), []
     for steps in sorted({max(1, round(f * settings.affinity_steps)) for f in PROBE_FACTORS}):
         losses = probe(context, surveyed.shape, reference, steps)
         embedding = embed(protocol.family, context.tasks, losses)

@@ -40,7 +40,9 @@ class Modular(lp.Method):
         shape = replace(surveyed.shape, clusters=surveyed.clusters.count)
         once, each = basis_costs(context, shape) if self.preconditioned else (0, 0)
         reserve = max(self.reserve * context.budget, math.ceil(once + each))
-        modules = published.finish(context, surveyed, reserve).weights.repeat(len(tasks), 1)
+        modules = context.tensor(published.finish(context, surveyed, reserve).weights).repeat(
+            len(tasks), 1
+        )
 
         # The basis takes a third of what is left, and rests on one task at least.
         sampled = min(len(tasks), max(1, int((context.remaining / 3 - once) / (each or 1))))
