@@ -79,7 +79,9 @@ def _evaluated(expressions: tuple[sp.Expr, ...], block: Block, jets: Array) -> A
 
 
 @lru_cache(maxsize=1024)
-def _function(expressions: tuple[sp.Expr, ...], values: int, outputs: int) -> Callable[..., Array]:
+def _function(
+    expressions: tuple[sp.Expr, ...], values: int, outputs: int
+) -> Callable[..., list[Array]]:
     return numeric(expressions, (*map(ir.value, range(values)), *map(ir.output, range(outputs))))
 
 

@@ -142,7 +142,7 @@ def _route(solution: Solution, clusters: int) -> Array:
     for window in solution.windows[:1]:
         for shape, weights in window.networks:
             if shape.clusters == clusters:
-                return weights[0, shape.routing].numpy(force=True)
+                return weights[0, shape.routing]
     return np.full(clusters, np.nan)
 
 

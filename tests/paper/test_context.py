@@ -35,13 +35,15 @@ def test_the_native_and_the_python_loop_take_the_same_steps(new_context):
     native, copied = (context.network(weights, shape) for _ in range(2))
     for network in (native, copied):
         network.inputs[0].requires_grad_(False)
+    visited = set()
+    copied.routing.register_hook(lambda _: visited.update(copied.routing.tolist()))
     histories = [context.fit(network, context.tasks[2], 20) for network in (native, Copied(copied))]
 
     np.testing.assert_allclose(*histories, rtol=1e-7)
     torch.testing.assert_close(flat(native), flat(copied))
     first = shape.layers[0].span
     assert flat(native)[first].equal(weights[first])
-    assert {0.0, 1.0} & set(native.routing.tolist()), "the clip was reached"
+    assert {0.0, 1.0} & visited, "the clip was reached"
 
 
 def test_chunks_and_batches_do_not_change_the_steps(new_context, monkeypatch):
