@@ -30,9 +30,10 @@ def infer(
     levels = options.named_numbers("--noise", noise)
     import_libraries()
     from lampinn.lam.model import load
-    from lampinn.study.results import WRITES, write_estimate
+    from lampinn.study.results import WRITES, check_points, write_estimate
 
     loaded = load(model, backend)
+    check_points(loaded.family, at)
 
     def job(folder: Path, work: "Work") -> int:
         with work.progress.stage("Inferring"):

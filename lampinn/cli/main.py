@@ -56,8 +56,10 @@ def _with_plain_messages(command: Callable[..., int | None]) -> Callable[..., No
             with warnings.catch_warnings():
                 warnings.showwarning = _warning_printer()
                 status = command(**arguments)
+        except BrokenPipeError:
+            raise  # as under `| head`, which typer ends quietly
         except (InputError, BackendError, OSError) as error:
-            _say(f"Error: {error}")
+            _say(f"Error: {_cause(error)}")
             status = BAD_INPUT
         except KeyboardInterrupt:
             _say("Interrupted. The same command goes on from the work that is finished.")
@@ -65,6 +67,12 @@ def _with_plain_messages(command: Callable[..., int | None]) -> Callable[..., No
         raise typer.Exit(status or 0)
 
     return guarded
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)
 
 
 def _warning_printer() -> Callable[..., None]:

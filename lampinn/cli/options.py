@@ -48,14 +48,15 @@ Steps = Annotated[int | None, typer.Option(help="The most steps to spend on a ta
 def named_numbers(option: str, assignments: list[str] | None) -> dict[str, float]:
     values: dict[str, float] = {}
     for assignment in assignments or []:
-        name, _, value = (part.strip() for part in assignment.rpartition("="))
+        name, _, value = (part.strip() for part in assignment.partition("="))
         if name in values:
             raise InputError(f"{option} gives {name} twice.")
         try:
-            values[name] = float(value if name else "")
+            values[name] = float(value)
         except ValueError:
             raise InputError(
-                f"{option} needs NAME=NUMBER, as in nu=0.02, not {assignment!r}."
+                f"{option} needs one NAME=NUMBER, as in nu=0.02, not {assignment!r}. Repeat "
+                f"{option} for each name."
             ) from None
     return values
 

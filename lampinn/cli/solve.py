@@ -38,11 +38,12 @@ def solve(
     from lampinn.lam.request import Request
     from lampinn.problem.measurements import measurement_terms
     from lampinn.study.designs import Designs
-    from lampinn.study.results import WRITES, Layout
+    from lampinn.study.results import WRITES, Layout, check_points
     from lampinn.study.solving import CarriedFile, Order, solve_designs
 
     loaded = load(model, backend)
     request = Request.of(loaded.settings, tol, solver, steps)
+    check_points(loaded.family, at)
     layout = Layout.choosing(loaded.family, output or (), at)
     field_files = not (output or no_fields)
     if data is not None:

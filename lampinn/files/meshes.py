@@ -52,10 +52,12 @@ def read_mesh(path: StrPath) -> SimplexMesh:
 
 def is_mesh_file(path: StrPath) -> bool:
     """By its suffix. Tecplot's .dat is more often a table."""
+    suffix = Path(path).suffix.lower()
+    if suffix in (".csv", ".dat"):
+        return False
     import meshio
 
-    suffix = Path(path).suffix.lower()
-    return suffix != ".dat" and suffix in meshio.extension_to_filetypes
+    return suffix in meshio.extension_to_filetypes
 
 
 def as_simplices(kind: str, cells: Indices) -> Indices:

@@ -2,12 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+DecimalMark = Callable[[str], str | None]  # the table's, given a text that is in doubt
 
 MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 _SPACED_GROUP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_BEFORE_THREE_DIGITS = re.compile(r"([.,])\d{3}\s")
 _WITH_MARK = {
     mark: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})"
@@ -17,7 +23,7 @@ _WITH_MARK = {
 }
 
 
-def parse_number(text: str, decimal_mark: Callable[[], str | None]) -> float:
+def parse_number(text: str, decimal_mark: DecimalMark) -> float:
     """NaN for a cell that holds no value. `decimal_mark` is asked only about the likes of 1,234.
 
     A `ValueError` says what is wrong with the text.
@@ -28,7 +34,7 @@ def parse_number(text: str, decimal_mark: Callable[[], str | None]) -> float:
     marks = _possible_marks(plain)
     if not marks:
         raise ValueError("is not a number")
-    mark = decimal_mark() if _EITHER.fullmatch(plain) else marks[0]
+    mark = decimal_mark(plain) if _EITHER.fullmatch(plain) else marks[0]
     if mark is None:
         whole = re.sub("[.,]", "", plain)
         raise ValueError(f"may mean {whole} or a fraction; write {whole} or {plain}0")
@@ -38,13 +44,32 @@ def parse_number(text: str, decimal_mark: Callable[[], str | None]) -> float:
     return value
 
 
+def plain_numbers(texts: Sequence[str], decimal_mark: DecimalMark) -> NDArray[np.float64] | None:
+    """What `parse_number` gives, but quickly. None unless all are numbers without groups."""
+    joined = " ".join(texts) + " "
+    in_doubt = set(_BEFORE_THREE_DIGITS.findall(joined))
+    if "_" in joined or any(decimal_mark(mark) != mark for mark in in_doubt):
+        return None
+    try:
+        values = np.array([t.replace(",", ".") for t in texts] if "," in joined else texts, float)
+    except ValueError:
+        return None
+    return values if np.isfinite(values).all() else None
+
+
 def is_number(text: str) -> bool:
     return bool(_possible_marks(_plain(text)))
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves to be in use."""
-    return {marks[0] for cell in cells if len(marks := _possible_marks(_plain(cell))) == 1}
+    proved: set[str] = set()
+    for cell in cells:
+        points, commas = cell.count("."), cell.count(",")
+        may_be_news = points + commas > 1 or ("." if points else ",") not in proved
+        if (points or commas) and may_be_news and len(marks := _possible_marks(_plain(cell))) == 1:
+            proved.update(marks)
+    return proved
 
 
 def _plain(text: str) -> str:

@@ -3,7 +3,6 @@
 import csv
 import math
 import re
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,12 +16,13 @@ from numpy.typing import NDArray
 
 from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath, atomic_path
-from lampinn.files.numerals import decimal_marks, is_number, parse_number
+from lampinn.files.numerals import decimal_marks, is_number, parse_number, plain_numbers
 
 # The first wins a tie, which leaves the decimal commas of a single column whole.
 SEPARATORS = (";", "\t", ",", "|", " ")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 MAX_TITLE_ROWS = 100
+CHUNK_ROWS = 512
 TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -54,15 +54,10 @@ class Table:
         while self.columns and not self.columns[-1]:
             self.columns.pop()
         self._positions = {name: self.columns.index(name) for name in names if name in self.columns}
-        for name in names:
-            if self.columns.count(name) > 1:
-                raise self._error(self._header.line, f"two columns are named {name}")
-        if missing := [name for name in required if name not in self.columns]:
-            raise self._error(
-                self._header.line,
-                f"no column is named {', '.join(missing)}; the header has "
-                f"{', '.join(map(repr, self.columns[:20]))} and needs {', '.join(required)}",
-            )
+        if fault := next(_header_faults(self.columns, required, names), None):
+            raise self._error(self._header.line, fault)
+        if not any(self):
+            raise InputError(f"{self.path} has no rows under its header")
 
     def __iter__(self) -> Iterator[Row]:
         width, header, spaced = len(self.columns), self._header, self._separator == " "
@@ -88,28 +83,29 @@ class Table:
     def number(self, row: Row, name: str) -> float:
         """NaN for an empty cell, unless the column is required."""
         text = row.cells[self._positions[name]]
-        if "_" not in text and (self._separator == "," or "." not in text.rstrip()[-4:-3]):
-            try:
-                if math.isfinite(value := float(text)):
-                    return value
-            except ValueError:
-                pass
         try:
-            value = parse_number(text, lambda: self._decimal_mark(text))
+            value = parse_number(text, self._decimal_mark)
         except ValueError as error:
-            raise self._error(row.line, f"{text!r} in column {name} {error}") from None
+            raise self._cell_error(row, f"{text!r} in column {name} {error}") from None
         if math.isnan(value) and name in self._required:
-            raise self._error(row.line, f"column {name} needs a number, and has {text!r}")
+            raise self._cell_error(row, f"column {name} needs a number, and has {text!r}")
         return value
 
     def numbers(self, rows: Iterable[Row]) -> Columns:
         """The required and wanted columns of these rows."""
-        columns, lines = {name: array("d") for name in self._positions}, array("q")
-        for row in rows:
-            lines.append(row.line)
-            for name, column in columns.items():
-                column.append(self.number(row, name))
-        return Columns({name: np.array(each) for name, each in columns.items()}, np.array(lines))
+        columns, lines = {name: [np.empty(0)] for name in self._positions}, [np.empty(0, int)]
+        remaining = iter(rows)
+        while chunk := list(islice(remaining, CHUNK_ROWS)):
+            lines.append(np.array([row.line for row in chunk]))
+            for name, parts in columns.items():
+                parts.append(self._column(chunk, name))
+        values = {name: np.concatenate(parts) for name, parts in columns.items()}
+        return Columns(values, np.concatenate(lines))
+
+    def _column(self, rows: list[Row], name: str) -> NDArray[np.float64]:
+        position = self._positions[name]
+        values = plain_numbers([row.cells[position] for row in rows], self._decimal_mark)
+        return np.array([self.number(row, name) for row in rows]) if values is None else values
 
     def _decimal_mark(self, text: str) -> str | None:
         """What the other numbers show, or else what the separator makes certain."""
@@ -120,6 +116,11 @@ class Table:
 
     @cached_property
     def _marks(self) -> set[str]:
+        # A search of the text spares most tables a second reading of every cell.
+        other_marks = re.compile(r'\.\d+\.|"' if self._separator == "," else r"\.\d+\.|,")
+        with self.path.open(encoding=self._encoding, errors="replace") as file:
+            if self._separator != ";" and not any(map(other_marks.search, file)):
+                return {"."}
         return decimal_marks(row.cells[i] for row in self for i in self._positions.values())
 
     def _find_encoding(self) -> str:
@@ -170,8 +171,32 @@ class Table:
             except UnicodeError:
                 raise InputError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from None
 
+    def _cell_error(self, row: Row, cause: str) -> InputError:
+        if row == next(iter(self)) and not any(
+            is_number(row.cells[i]) for i in self._positions.values()
+        ):
+            cause += "; if this is a row of units, remove it"
+        return self._error(row.line, cause)
+
     def _error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}")
+
+
+def _header_faults(columns: list[str], required: Sequence[str], names: list[str]) -> Iterator[str]:
+    unitless = _respelt([re.sub(r"[(\[].*[)\]]$", "", title) for title in columns or [""]], names)
+    for name in names:
+        if columns.count(name) > 1:
+            yield f"two columns are named {name}"
+        if name in unitless and name not in columns:
+            yield (
+                f"the column {columns[unitless.index(name)]!r} has a unit, and none is converted; "
+                f"name it {name}, and give its values in the family's units"
+            )
+    if missing := [name for name in required if name not in columns]:
+        yield (
+            f"no column is named {', '.join(missing)}; the header has "
+            f"{', '.join(map(repr, columns[:20]))} and needs {', '.join(required)}"
+        )
 
 
 def _without_margins(line: str) -> str:

@@ -30,8 +30,6 @@ class Designs:
         self.columns = [*listed, *fixed]
         self.count = 0
         warn_out_of_range(family, self._counted_tasks())
-        if not self.count:
-            raise InputError(f"{table} has no rows under its header.")
 
     def __iter__(self) -> Iterator[Design]:
         table, fixed = self._table, self._fixed

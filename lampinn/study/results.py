@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from lampinn.errors import InputError
-from lampinn.files.tables import read_columns, row_writer
+from lampinn.files.meshes import is_mesh_file
+from lampinn.files.tables import Table, read_columns, row_writer
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.cells import cells_of
 from lampinn.problem.terms import Array, Task
@@ -21,7 +22,7 @@ from lampinn.solvers.scoring import score
 from lampinn.solvers.solution import Solution
 
 RESULTS = "results.csv"
-WRITES = (RESULTS, "fields/task-*")
+WRITES = (RESULTS, "fields/task-[0-9]*")
 OUTCOME_COLUMNS = ("status", "error_estimate", "steps", "seconds", "backend", "fields")
 SCORE_COLUMNS = ("mse", "rel_l2")
 REMARK_COLUMNS = ("extrapolated", "message")
@@ -48,9 +49,9 @@ class Layout:
         if at is None or not chosen:
             return cls(family, chosen)
         points = stacked(family, read_columns(at, family.coordinate_names).values)
-        if not 0 < len(points) * len(chosen) <= MAX_CHOSEN_COLUMNS:
+        if len(points) * len(chosen) > MAX_CHOSEN_COLUMNS:
             raise InputError(
-                f"--output gives 1 to {MAX_CHOSEN_COLUMNS:,} columns, and {at} has "
+                f"--output gives at most {MAX_CHOSEN_COLUMNS:,} columns, and {at} has "
                 f"{len(points):,} points. Without --output, each task gets a file of its own."
             )
         return cls(family, chosen, points)
@@ -91,6 +92,12 @@ class Layout:
             return solution.masked_values(expressions, self.points).ravel().tolist()
         values = solution.masked_values(expressions, _covering(self.family, solution.parameters))
         return np.column_stack([np.nanmin(values, 1), np.nanmax(values, 1)]).ravel().tolist()
+
+
+def check_points(family: Family, at: Path | None) -> None:
+    """So that a wrong file is refused before the solve that it would follow."""
+    if at is not None and not is_mesh_file(at):
+        Table(at, family.coordinate_names)
 
 
 def save_fields(

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -98,3 +100,10 @@ def test_plugins_are_listed_with_their_packages(lampinn):
     rows = [line.split() for line in lampinn("plugins").stdout.splitlines()]
     for kind, name in [("family", "burgers"), ("clusterer", "kmeans"), ("method", "maml")]:
         assert [kind, name, "lampinn"] in rows
+
+
+def test_a_reader_that_stops_early_causes_no_message():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "lampinn", "plugins"], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""

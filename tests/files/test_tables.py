@@ -2,8 +2,11 @@ import csv
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from lampinn import InputError
+from lampinn.files.numerals import parse_number, plain_numbers
 from lampinn.files.tables import Table, read_columns, write_table
 
 CLEAN = "name,E,nu\nµ-steel,2100.5,0.3\nzinc,70000,-0.125\n"
@@ -21,6 +24,7 @@ VARIANTS = {
     "comments": CLEAN.replace("zinc", "# softer\nzinc").encode(),
     "quoted commas": 'name,E,nu\nµ-steel,"2100,5","0,3"\nzinc,70000,"−0,125"\n'.encode(),
     "grouped": 'name,E,nu\nµ-steel,"2,100.5",0.3\nzinc,"70,000",-0.125\n'.encode(),
+    "points between commas": 'name,E,nu\nµ-steel,"2100,5","0,3"\nzinc,70.000,"-0,125"\n'.encode(),
     "grouped by points": "name;E;nu\nµ-steel;2.100,5;0,3\nzinc;70.000;-0,125\n".encode(),
 }
 
@@ -69,6 +73,8 @@ def test_what_numpy_saves_is_read_exactly(tmp_path):
         ("E,nu\n1,0,3\n", "line 2: 3 cells .* decimal comma"),
         ("E,nu\n1,2\n\n3,\n", "line 4: column nu needs a number"),
         ("E,nu\n1,2 mm\n", "'2 mm' in column nu is not a number"),
+        ("E,nu\nGPa,-\n1,2\n", "line 2: .* a row of units"),
+        ("e [GPa],nu\n1,2\n", r"'e \[GPa\]' has a unit.* name it E"),
         ("E,nu\n1,1e999\n", "too large"),
         ("E;nu\n1.234;2\n", "may mean 1234 or a fraction"),
         ('E,nu\n"1,234",2\n', "may mean 1234 or a fraction"),
@@ -80,6 +86,20 @@ def test_what_numpy_saves_is_read_exactly(tmp_path):
 def test_a_refusal_names_its_cause(saved, content, message):
     with pytest.raises(InputError, match=message):
         read_columns(saved(content), ["E", "nu"])
+
+
+def test_a_measured_column_with_a_unit_is_not_passed_over(saved):
+    with pytest.raises(InputError, match="has a unit"):
+        read_columns(saved("x,u,T (K)\n1,2,3\n"), ["x"], ["u", "T"])
+
+
+@given(st.lists(st.text("0015.,-e _", max_size=7), max_size=2), st.sampled_from([".", ",", None]))
+@settings(max_examples=500, deadline=None, derandomize=True)
+@example(["1,500", "2,5"], ".")
+@example(["1.500 "], None)
+def test_the_quick_way_reads_what_the_careful_way_does(texts, mark):
+    if (quick := plain_numbers(texts, lambda _: mark)) is not None:
+        assert quick.tolist() == [parse_number(text, lambda _: mark) for text in texts]
 
 
 def test_written_text_is_no_formula(tmp_path):
