@@ -6,6 +6,8 @@ from typing import Any
 
 import sympy as sp
 
+_IN_NUMPY = {sp.sin, sp.cos, sp.tan, sp.exp, sp.log, sp.tanh, sp.Abs, sp.Piecewise}
+
 
 @lru_cache(maxsize=4096)
 def numeric(
@@ -22,4 +24,7 @@ def numeric(
     unknown = set().union(*(body.free_symbols for body in bodies)) - set(plain)
     if unknown:
         raise KeyError(f"no value for {sorted(map(str, unknown))}")
-    return sp.lambdify(plain, bodies, modules=["scipy", "numpy"], cse=True, docstring_limit=0)
+    # SciPy's special functions take longer to import than many solves do.
+    called = {call.func for body in bodies for call in body.atoms(sp.Function)}
+    modules = ["numpy"] if called <= _IN_NUMPY else ["scipy", "numpy"]
+    return sp.lambdify(plain, bodies, modules=modules, cse=True, docstring_limit=0)
