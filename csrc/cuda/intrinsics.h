@@ -3,7 +3,7 @@
 #include "common/real.h"
 
 #ifdef __CUDACC_RTC__
-#define LP_KERNEL(threads, blocks) extern "C" __global__ __launch_bounds__(threads, blocks)
+#define LP_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1)
 
 // Signed, so that offsets from it fold into addresses.
 LP_INLINE int thread() { return threadIdx.x; }

@@ -32,7 +32,7 @@ LP_INLINE void run_term(BlockState& block, const Team& team, Place& place, int64
   place.row += points.count * job.rows_per_point(Jet::channels, place.residuals);
 }
 
-LP_KERNEL(threads, LP_BLOCKS) void run(const __grid_constant__ Job job, const Workspace workspace) {
+LP_KERNEL(threads) void run(const __grid_constant__ Job job, const Workspace workspace) {
   Shared& shared = *static_cast<Shared*>(shared_memory());
   const int64 stash_offset = int64(blockIdx.x) * stash_entries * Fragment<Jet0>::stash_quads;
   BlockState block{job, shared, Weights(shared),

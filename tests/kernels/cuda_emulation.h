@@ -12,7 +12,7 @@
 
 #define LP_INLINE inline
 #define LP_UNROLL
-#define LP_KERNEL(threads, blocks) static
+#define LP_KERNEL(threads) static
 #define __grid_constant__
 
 namespace emulation {

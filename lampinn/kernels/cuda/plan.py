@@ -38,7 +38,6 @@ class Plan:
     row_warps: int
     point_warps: int
     warp_slots: int
-    blocks: int = 1  # on each multiprocessor, which the compiler must leave registers for
 
     @property
     def threads(self) -> int:
@@ -75,7 +74,7 @@ class Plan:
             "tensor_cores": int(self.tensor_cores),
         }
         settings |= {name: getattr(shape, name) for name in ("width", "input_depth", "meta_depth")}
-        own = ("placement", "row_warps", "point_warps", "warp_slots", "blocks", "mixes")
+        own = ("placement", "row_warps", "point_warps", "warp_slots", "mixes")
         settings |= {name: getattr(self, name) for name in (*own, "shared_bytes")}
         return assemble("cuda/kernel.cu", settings, self.program)
 
