@@ -44,12 +44,13 @@ template <class Jet, class T>
 LP_INLINE void activate(const T* z, T cosine, const T* mixes, T* h) {
   T s[6];
   activation_derivatives(z[0], cosine, s);
-  Jet::forward(s, z, mixes, h);
+  Jet::compose(s, z, mixes, h);
 }
 
+// The channels of the activation's slope, which are all that `Jet::pull_back` needs of a neuron.
 template <class Jet, class T>
-LP_INLINE void activate_adjoint(const T* z, T cosine, const T* mixes, const T* g, T* dz) {
+LP_INLINE void activation_slope(const T* z, T cosine, const T* mixes, T* slope) {
   T s[6];
   activation_derivatives(z[0], cosine, s);
-  Jet::backward(s, z, mixes, g, dz);
+  Jet::compose(s + 1, z, mixes, slope);
 }

@@ -1,23 +1,13 @@
 // tanh, sine and cosine of a panel's row, to within a few units in the last place.
 #pragma once
+#include <type_traits>
+
 #include "cpu/simd.h"
-
-// The row's vectors go through each operation together. One vector alone would be a chain of
-// dependent instructions too long for the processor to overlap with the next.
-struct Row {
-  vec at[panel_vectors];
-
-  template <class Operation, class... Rows>
-  static LP_INLINE Row map(Operation operation, const Rows&... rows) {
-    Row out;
-    LP_UNROLL
-    for (int v = 0; v < panel_vectors; ++v) out.at[v] = operation(rows.at[v]...);
-    return out;
-  }
-};
 
 constexpr bool single = sizeof(real) == 4;
 constexpr int mantissa_bits = single ? 23 : 52, exponent_bias = single ? 127 : 1023;
+typedef std::conditional_t<single, unsigned, unsigned long long> unsigned_bits
+    __attribute__((vector_size(vector_bytes)));
 // Adding this rounds to a whole number, and leaves that number in the low bits.
 constexpr real rounder = real(1.5) * real(1LL << mantissa_bits);
 
@@ -39,29 +29,37 @@ LP_INLINE Row factorial_series(const Row& x) {
                     factorial_series<first + step, step, count - 1>(x));
 }
 
-// e / (e + 2) with e = expm1(2x), which keeps its relative accuracy near zero.
+// With |x| = n ln(2) / 2 + r and tanh(r) = p / q, a Padé approximant, tanh|x| is (e + p) / (e + q)
+// for e = (2^n - 1) (p + q) / 2. That takes one division, and is accurate near zero too.
 LP_INLINE Row row_tanh(const Row& x) {
-  const vec high = in_register(splat(40)), low = in_register(splat(-40));
-  const Row doubled = Row::map(
+  constexpr real offset = rounder + (exponent_bias - 1);  // leaves the exponent of 2^n / 2
+  const bits sign = bits(-vec{});
+  const vec flat = in_register(splat(20));
+  const Row size = Row::map(
       [&](vec x) {
-        x = high < x + x ? high : x + x;  // in this order a NaN survives
-        return low > x ? low : x;
+        x = vec(bits(x) & ~sign);
+        return flat < x ? flat : x;  // in this order a NaN survives
       },
       x);
   const Row shifted =
-      Row::map([](vec y) { return y * real(1.44269504088896340736) + rounder; }, doubled);
-  // The rounding of ln 2 grows with the exponent, but tanh flattens faster.
-  const Row reduced = Row::map(
-      [](vec y, vec shifted) { return y - (shifted - rounder) * real(0.693147180559945309417); },
-      doubled, shifted);
+      Row::map([](vec x) { return x * real(2.88539008177792681472) + offset; }, size);
+  // The rounding of ln 2 grows with n, but tanh flattens faster.
+  const Row r = Row::map(
+      [](vec x, vec shifted) { return x - (shifted - offset) * real(0.346573590279972654709); },
+      size, shifted);
+  const Row y = Row::map([](vec r) { return r * r; }, r);
+  const Row p = Row::map(
+      [](vec r, vec y) { return r * (single ? y + 15 : (21 * y + 1260) * y + 10395); }, r, y);
+  const Row q =
+      Row::map([](vec y) { return single ? 6 * y + 15 : ((y + 210) * y + 4725) * y + 10395; }, y);
+  const Row half =
+      Row::map([](vec shifted) { return vec(unsigned_bits(shifted) << mantissa_bits) - real(0.5); },
+               shifted);
   return Row::map(
-      [](vec shifted, vec reduced, vec series) {
-        const vec power =
-            vec((bits(shifted) - bits(splat(rounder)) + exponent_bias) << mantissa_bits);
-        const vec e = power * reduced * series + (power - real(1));
-        return e / (e + real(2));
+      [&](vec x, vec half, vec p, vec q) {
+        return vec(bits((half * (p + q) + p) / (half * (p + q) + q)) | (bits(x) & sign));
       },
-      shifted, reduced, factorial_series<1, 1, (single ? 7 : 13)>(reduced));
+      x, half, p, q);
 }
 
 LP_INLINE void row_sincos(const Row& x, Row& sine, Row& cosine) {

@@ -6,10 +6,7 @@
 
 namespace {
 
-int64 tiles_of(const TermCode& code, const Block& block) {
-  const int64 points = Tile::groups_for(code) * panel_points;
-  return (block.count + points - 1) / points;
-}
+int64 divide_up(int64 count, int64 unit) { return (count + unit - 1) / unit; }
 
 template <class Seed>
 void set_seeds(Tile& tile, Seed seed) {
@@ -44,6 +41,7 @@ void evaluate(Tile& tile, const Block& block, int64 first, int task, int64 row) 
   if (job.mode != Mode::jacobian || job.columns == 0) return;
   real* jacobian = job.derivatives + task * job.columns * job.rows + row;
   for (int chosen = 0; chosen < tile.code.residuals; ++chosen) {
+    if (chosen > 0 && tile.contracts()) tile.forward();
     set_seeds(tile, [&](int residual, vec) { return splat(residual == chosen); });
     tile.backward(JacobianSink{tile, jacobian + chosen * block.count});
   }
@@ -59,38 +57,43 @@ int64 scratch_bytes(const Job& job, const TermCode* program) {
   return most * sizeof(vec);
 }
 
-int64 tile_count(const Job& job, const TermCode* program, int task) {
-  int64 tiles = 0;
+int64 panel_count(const Job& job, const TermCode* program, int task) {
+  const Block* blocks = job.blocks + int64(task) * job.terms;
+  int64 panels = 0;
   for (int term = 0; term < job.terms; ++term)
-    tiles += tiles_of(program[term], job.blocks[int64(task) * job.terms + term]);
-  return tiles;
+    panels += divide_up(blocks[term].count, panel_points) * program[term].channels;
+  return panels;
 }
 
 void run_slice(const Job& job, const TermCode* program, int task, int slice, int slices,
                void* scratch, real* gradient, double* losses) {
-  // The slice's share of all the terms' tiles, counted from the current term's first.
-  const int64 all = tile_count(job, program, task);
+  // The slice takes the groups that begin in its share of all the terms' panels, which are counted
+  // from the current term's first.
+  const int64 all = panel_count(job, program, task);
   int64 begin = all * slice / slices, end = all * (slice + 1) / slices, row = 0;
   for (int term = 0; term < job.terms && end > 0; ++term) {
     const TermCode& code = program[term];
     const Block& block = job.blocks[int64(task) * job.terms + term];
-    const int64 tiles = tiles_of(code, block);
+    const int64 groups = divide_up(block.count, panel_points), panels = groups * code.channels;
+    const int64 last = divide_up(end < panels ? end : panels, code.channels);
     Arena arena{static_cast<vec*>(scratch)};
     Tile tile(job, code, job.weights + task * job.size, arena);
-    for (int64 index = begin > 0 ? begin : 0; index < end && index < tiles; ++index) {
-      const int64 first = index * Tile::groups_for(code) * panel_points;
-      tile.load(block, first);
+    for (int64 group = divide_up(begin > 0 ? begin : 0, code.channels); group < last;
+         group += tile.groups()) {
+      const int64 first = group * panel_points;
+      const int64 tiles = divide_up(last - group, Tile::most_groups(job, code));
+      tile.load(block, first, divide_up(last - group, tiles));
       if (job.mode >= Mode::gradient)
         train(tile, block, first, gradient, losses[term]);
       else
         evaluate(tile, block, first, task, row + first);
     }
-    begin -= tiles, end -= tiles,
-        row += block.count * job.rows_per_point(code.channels, code.residuals);
+    begin -= panels, end -= panels;
+    row += block.count * job.rows_per_point(code.channels, code.residuals);
   }
 }
 
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) const EngineOf<real> lampinn_engine = {
-    scratch_bytes, tile_count, run_slice, panel_points, gram_strip};
+    scratch_bytes, panel_count, run_slice, panel_points, gram_scratch_bytes, gram_columns};

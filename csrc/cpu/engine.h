@@ -7,11 +7,14 @@ struct TermCode;
 template <class real>
 struct EngineOf {
   int64 (*scratch_bytes)(const JobOf<real>&, const TermCode* program);
-  int64 (*tile_count)(const JobOf<real>&, const TermCode* program, int task);
+  // A measure of a task's work.
+  int64 (*panel_count)(const JobOf<real>&, const TermCode* program, int task);
   // Runs part `slice` of `slices` of one task. When training, it adds to `gradient` and `losses`.
   void (*run_slice)(const JobOf<real>&, const TermCode* program, int task, int slice, int slices,
                     void* scratch, real* gradient, double* losses);
   // The matrix of the normal equations, in strips of `strip_width` columns.
   int strip_width;
-  void (*gram_strip)(const real* rows, int count, int length, int first, void* scratch, real* out);
+  int64 (*gram_scratch_bytes)(int count, int strips);
+  void (*gram_columns)(const real* rows, int count, int length, int first, int strips,
+                       void* scratch, real* out);
 };

@@ -1,29 +1,45 @@
-// rows rowsᵀ for the normal equations. torch has no symmetric product, and SciPy's would bring
-// another pool of threads to fight over the same cores.
+// rows rowsᵀ for the normal equations, on the runtime's threads: a BLAS would bring its own to
+// fight over the same cores.
 #pragma once
 #include "cpu/products.h"
 
-// Fills the strip of columns from `first`, on and below the diagonal, and its mirror image.
-// `scratch` holds `count` rows of the strip.
-inline void gram_strip(const real* rows, int count, int length, int first, void* scratch,
-                       real* out) {
-  constexpr int chunk = 16384 / (panel_vectors * vector_bytes);  // half of a first-level cache
-  const int below = count - first, width = below < panel_points ? below : panel_points;
-  const real* strip = rows + int64(first) * length;
-  vec packed[chunk * panel_vectors], *sums = static_cast<vec*>(scratch);
-  __builtin_memset(sums, 0, sizeof(vec) * below * panel_vectors);
-  for (int start = 0; start < length; start += chunk) {
-    const int depth = length - start < chunk ? length - start : chunk;
-    for (int column = 0; column < panel_points; ++column) {
-      const real* from = strip + int64(column < width ? column : 0) * length + start;
-      for (int k = 0; k < depth; ++k)
-        reinterpret_cast<real*>(packed)[k * panel_points + column] = from[k];
+// The products go through the rows a chunk at a time, so that a block of rows stays in the first
+// cache, and the strips that it meets in the second.
+constexpr int gram_chunk = 8192 / vector_bytes;
+
+inline int64 gram_scratch_bytes(int count, int strips) {
+  return int64(strips) * (gram_chunk + count + block_rows) * panel_vectors * sizeof(vec);
+}
+
+// Fills `strips` strips of columns from `first`, on and below the diagonal, and their mirror image.
+inline void gram_columns(const real* rows, int count, int length, int first, int strips,
+                         void* scratch, real* out) {
+  const int below = count - first, width = least(below, strips * panel_points);
+  rows += int64(first) * length, out += int64(first) * count + first;
+  __builtin_memset(scratch, 0, gram_scratch_bytes(below, strips));
+  const Panels packed{static_cast<vec*>(scratch), gram_chunk * panel_vectors};
+  const Panels blocks{packed[strips], block_rows * panel_vectors};  // in the order of their use
+  const auto sums = [&](int row, int strip) {
+    return blocks.row(row / block_rows * strips + strip, row % block_rows);
+  };
+  for (int start = 0; start < length; start += gram_chunk) {
+    const int depth = least(length - start, gram_chunk);
+    const auto chunk_of = [&](int64 row) { return rows + row * length + start; };
+    for (int column = 0; column < width; ++column) {
+      real* to = packed.points(column / panel_points, 0) + column % panel_points;
+      for (int k = 0; k < depth; ++k) to[k * panel_points] = chunk_of(column)[k];
     }
-    multiply_blocks<Product::accumulated>(strip + start, length, below, depth, nullptr, packed,
-                                          sums);
+    for (int row = 0; row < below; row += block_rows) {
+      const int height = least(below - row, block_rows);
+      for (int strip = 0; strip < strips && strip * panel_points < row + height; ++strip)
+        multiply_blocks<Product::accumulated>(chunk_of(row), length, height, depth, nullptr,
+                                              packed[strip], sums(row, strip));
+    }
   }
-  for (int64 row = first; row < count; ++row)
-    for (int64 column = first; column < first + width; ++column)
-      out[row * count + column] = out[column * count + row] =
-          reinterpret_cast<real*>(sums)[(row - first) * panel_points + column - first];
+  for (int strip = 0; strip < strips; ++strip)
+    for (int64 left = strip * panel_points, row = left; row < below; ++row) {
+      const real* found = reinterpret_cast<const real*>(sums(row, strip));
+      for (int64 column = left; column < least(left + panel_points, row + 1); ++column)
+        out[row * count + column] = out[column * count + row] = found[column - left];
+    }
 }

@@ -4,56 +4,61 @@
 
 constexpr int block_rows = vector_registers / 4;
 
-enum class Product { plain, transposed, accumulated };
+enum class Product { plain, biased, transposed, accumulated };
 
-// out[row] = bias[row] + Σ_k a(row, k) in[k], for `rows` rows held in registers.
+// out[row] = Σ_k a(row, k) in[k], for `rows` rows held in registers.
 template <int rows, Product kind>
-LP_INLINE void multiply_rows(const real* a, int stride, int depth, const real* bias, const vec* in,
-                             vec* out) {
+LP_INLINE void multiply_rows(const real* a, int64 stride, int depth, const real* bias,
+                             const vec* in, vec* out) {
   constexpr bool transposed = kind == Product::transposed;
   const int64 row_step = transposed ? 1 : stride, depth_step = transposed ? stride : 1;
-  vec sums[rows][panel_vectors];
-  LP_UNROLL
-  for (int row = 0; row < rows; ++row) {
-    const vec start = bias ? splat(bias[row]) : vec{};
-    LP_UNROLL
-    for (int v = 0; v < panel_vectors; ++v)
-      sums[row][v] = kind == Product::accumulated ? out[row * panel_vectors + v] : start;
-  }
   const vec* const end = in + depth * panel_vectors;
-  _Pragma("GCC unroll 2") do {
+  vec sums[rows][panel_vectors];
+  const auto step = [&](bool first) LP_ALWAYS {
+    vec held[panel_vectors];
+    LP_UNROLL
+    for (int v = 0; v < panel_vectors; ++v) held[v] = in_register(in[v]);
     LP_UNROLL
     for (int row = 0; row < rows; ++row) {
       const vec weight = splat(a[row * row_step]);
       LP_UNROLL
-      for (int v = 0; v < panel_vectors; ++v) sums[row][v] += weight * in[v];
+      for (int v = 0; v < panel_vectors; ++v)
+        sums[row][v] = first ? weight * held[v] : sums[row][v] + weight * held[v];
     }
     a += depth_step, in += panel_vectors;
-  }
-  while (in != end);
+  };
+  step(true);  // which spares zeroing the sums: a tenth of the time at width 16
+  _Pragma("GCC unroll 1") while (in != end) step(false);
   LP_UNROLL
-  for (int row = 0; row < rows; ++row) {
+  for (int row = 0; row < rows; ++row, out += panel_vectors) {
     LP_UNROLL
-    for (int v = 0; v < panel_vectors; ++v) out[row * panel_vectors + v] = sums[row][v];
+    for (int v = 0; v < panel_vectors; ++v) {
+      if constexpr (kind == Product::biased) sums[row][v] += bias[row];
+      if constexpr (kind == Product::accumulated) sums[row][v] += out[v];
+      out[v] = sums[row][v];
+    }
   }
 }
 
-// One panel of out = A in + bias, where A [rows][depth] is `a`, or its transpose.
+// One panel of out = A in, where A [rows][depth] is `a`, or its transpose.
 template <Product kind, int block = block_rows>
-LP_INLINE void multiply_blocks(const real* a, int stride, int rows, int depth, const real* bias,
+LP_INLINE void multiply_blocks(const real* a, int64 stride, int rows, int depth, const real* bias,
                                const vec* in, vec* out) {
   for (; rows >= block; rows -= block) {
     multiply_rows<block, kind>(a, stride, depth, bias, in, out);
-    a += kind == Product::transposed ? block : int64(block) * stride, out += block * panel_vectors;
-    if (bias) bias += block;
+    a += kind == Product::transposed ? block : block * stride, out += block * panel_vectors;
+    if constexpr (kind == Product::biased) bias += block;
   }
   if constexpr (block > 1) multiply_blocks<kind, block / 2>(a, stride, rows, depth, bias, in, out);
 }
 
+// For the panels from `first` to `end`. The biases follow the matrix.
 template <Product kind>
-__attribute__((noinline)) void multiply(const real* a, int rows, int depth, const real* bias,
-                                        const vec* in, vec* out) {
-  multiply_blocks<kind>(a, kind == Product::transposed ? rows : depth, rows, depth, bias, in, out);
+__attribute__((noinline)) void multiply(const real* a, int rows, int depth, Panels in, Panels out,
+                                        int first, int end) {
+  for (int panel = first; panel < end; ++panel)
+    multiply_blocks<kind>(a, kind == Product::transposed ? rows : depth, rows, depth,
+                          a + rows * depth, in[panel], out[panel]);
 }
 
 LP_INLINE real sum_lanes(vec values) {
@@ -147,7 +152,8 @@ LP_INLINE void add_dot_rows(const vec* left, int left_stride, const vec* right, 
 template <int block = vector_registers == 32 ? 4 : 3>
 __attribute__((noinline)) void add_dots(Panels left, int rows, Panels right, int columns,
                                         int panels, real* out, int out_stride) {
-  for (; rows >= block; rows -= block) {
+  // A last row by itself would wait on its own sums, so the block before it is split too.
+  for (; rows >= block && (block < 3 || rows != block + 1); rows -= block) {
     add_dot_rows<block>(left.data, left.stride, right.data, right.stride, panels, columns, out,
                         out_stride);
     left.data += block * panel_vectors, out += int64(block) * out_stride;

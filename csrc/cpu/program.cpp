@@ -1,59 +1,136 @@
 // Loops over a tile around one program's generated per-point code.
 #include "generated/program.h"
 
+#include "cpu/activations.h"
 #include "cpu/term_code.h"
 
 namespace {
 
-// Calls body(panel, at, z, cosine, mixes) for each vector of each neuron.
-template <class Jet, class Body>
-LP_INLINE void each_neuron(const TilePoints& tile, Stash stash, Body body) {
-  const int groups = tile.groups, end = tile.width * panel_vectors;
-  for (int group = 0; group < groups; ++group) {
-    const vec* cosines = stash[groups * Jet::channels + group];
-    const vec* group_mixes = tile.mixes[group];
-    for (int64 at = 0, v = 0; at < end; ++at, v = v == panel_vectors - 1 ? 0 : v + 1) {
-      vec mixes[at_least_one(Jet::mixes)], z[Jet::channels];
+// How the backward pass carries a jet: its first `stem` channels, then a channel for each field.
+template <class Jet>
+struct Backward {
+  static constexpr int leaves = Jet::leaves > fields ? Jet::leaves : 0,
+                       slopes = leaves ? fields : 0;
+  static constexpr int stem = Jet::channels - leaves, channels = stem + slopes;
+};
+
+// One vector from each of `count` places, `step` vectors apart.
+template <int count>
+struct Vectors {
+  vec at[at_least_one(count)];
+
+  Vectors() = default;
+  LP_INLINE Vectors(const vec* from, int64 step) {
+    LP_UNROLL
+    for (int k = 0; k < count; ++k) at[k] = from[k * step];
+  }
+  LP_INLINE void store(vec* to, int64 step) const {
+    LP_UNROLL
+    for (int k = 0; k < count; ++k) to[k * step] = at[k];
+  }
+};
+
+template <int count>
+LP_INLINE vec dot(const vec* a, const vec* b, int b_step) {
+  vec sum = a[0] * b[0];
+  LP_UNROLL
+  for (int k = 1; k < count; ++k) sum += a[k] * b[k * b_step];
+  return sum;
+}
+
+// Calls body(at, step, mixes, leaf_weights) for each vector of `rows` neurons, whose channels lie
+// `step` apart from `at` in panels like these. Each row starts with a call of begin(at).
+template <class Jet, class Begin, class Body>
+LP_INLINE void each_vector(const TilePoints tile, Panels like, int rows, Begin begin, Body body) {
+  const int64 step = int64(tile.groups) * like.stride;
+  for (int group = 0; group < tile.groups; ++group) {
+    Vectors<Jet::mixes> mixes[panel_vectors];
+    Vectors<fields * Backward<Jet>::leaves> weights[panel_vectors];
+    LP_UNROLL
+    for (int v = 0; v < panel_vectors; ++v) {
+      mixes[v] = {tile.mixes[group] + v, panel_vectors};
+      weights[v] = {tile.leaf_weights[group] + v, panel_vectors};
+    }
+    for (int64 at = group * like.stride, end = at + rows * panel_vectors; at < end;
+         at += panel_vectors) {
+      begin(at);
       LP_UNROLL
-      for (int k = 0; k < Jet::mixes; ++k) mixes[k] = group_mixes[k * panel_vectors + v];
-      LP_UNROLL
-      for (int c = 0; c < Jet::channels; ++c) z[c] = stash[group * Jet::channels + c][at];
-      body(group * Jet::channels, at, z, sine ? cosines[at] : vec{}, mixes);
+      for (int v = 0; v < panel_vectors; ++v) body(at + v, step, v, mixes[v].at, weights[v].at);
     }
   }
 }
 
 template <class Jet>
-void activate_tile(const TilePoints& tile, Stash stash, Panels out) {
-  each_neuron<Jet>(tile, stash,
-                   [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
-                     vec h[Jet::channels];
-                     activate<Jet>(z, cosine, mixes, h);
-                     LP_UNROLL
-                     for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = h[c];
+void activate_tile(const TilePoints& tile, Panels values, Panels slopes) {
+  Row value, cosine = {};
+  const auto begin = [&](int64 at) {
+    const Row& z = *reinterpret_cast<const Row*>(values.data + at);
+    if constexpr (sine)
+      row_sincos(z, value, cosine);
+    else
+      value = row_tanh(z);
+  };
+  each_vector<Jet>(tile, values, tile.width, begin,
+                   [&](int64 at, int64 step, int v, const vec* mixes, const vec*) LP_ALWAYS {
+                     Vectors<Jet::channels> z(values.data + at, step), out;
+                     z.at[0] = value.at[v];
+                     activate<Jet>(z.at, cosine.at[v], mixes, out.at);
+                     out.store(values.data + at, step);
+                     if (!sine || !slopes.data) return;
+                     activation_slope<Jet>(z.at, cosine.at[v], mixes, out.at);
+                     out.store(slopes.data + at, step);
                    });
 }
 
-template <class Jet>
-void activate_tile_adjoint(const TilePoints& tile, Stash stash, real factor, Panels cotangent,
+template <class Jet, class Back = Backward<Jet>>
+void activate_tile_adjoint(const TilePoints& tile, Panels kept, real factor, Panels cotangent,
                            Panels out) {
-  const auto with_factor = [&](auto factor) {
-    each_neuron<Jet>(tile, stash,
-                     [=](int panel, int64 at, const vec* z, vec cosine, const vec* mixes) {
-                       vec g[Jet::channels], dz[Jet::channels];
-                       LP_UNROLL
-                       for (int c = 0; c < Jet::channels; ++c)
-                         g[c] = factor() * cotangent[panel + c][at];
-                       activate_adjoint<Jet>(z, cosine, mixes, g, dz);
-                       LP_UNROLL
-                       for (int c = 0; c < Jet::channels; ++c) out[panel + c][at] = dz[c];
-                     });
-  };
-  if (factor == 1)
-    with_factor([] { return real(1); });  // which costs no products
-  else
-    with_factor([factor] { return factor; });
+  each_vector<Jet>(
+      tile, kept, tile.width, [](int64) {},
+      [=](int64 at, int64 step, int, const vec* mixes, const vec* weights) LP_ALWAYS {
+        const Vectors<Jet::channels> h(kept.data + at, step);
+        const Vectors<Back::channels> carried(cotangent.data + at, step);
+        vec slope[Jet::channels], g[Jet::channels], dz[Jet::channels];
+        if constexpr (sine) {
+          LP_UNROLL
+          for (int c = 0; c < Jet::channels; ++c) slope[c] = factor * h.at[c];
+        } else {
+          const vec s[] = {factor - factor * h.at[0] * h.at[0], -2 * factor * h.at[0],
+                           splat(-2 * factor)};
+          Jet::compose_quadratic(s, h.at, mixes, slope);
+        }
+        LP_UNROLL
+        for (int c = 0; c < Back::stem; ++c) g[c] = carried.at[c];
+        LP_UNROLL
+        for (int leaf = 0; leaf < Back::leaves; ++leaf)
+          g[Back::stem + leaf] = dot<fields>(carried.at + Back::stem, weights + leaf, Back::leaves);
+        Jet::pull_back(slope, mixes, g, dz);
+        LP_UNROLL
+        for (int c = 0; c < Back::channels; ++c)
+          out.data[at + c * step] = c < Back::stem ? dz[c] : slope[0] * carried.at[c];
+      });
 }
+
+template <class Jet, class Back = Backward<Jet>>
+void contract(const TilePoints& tile, Panels values, int rows) {
+  each_vector<Jet>(
+      tile, values, rows, [](int64) {},
+      [=](int64 at, int64 step, int, const vec*, const vec* weights) LP_ALWAYS {
+        vec* first = values.data + at + Back::stem * step;
+        const Vectors<Back::leaves> leaves(first, step);
+        LP_UNROLL
+        for (int f = 0; f < Back::slopes; ++f)
+          first[f * step] = dot<Back::leaves>(leaves.at, weights + f * Back::leaves, 1);
+      });
+}
+
+struct Point {
+  int groups, group, lane;
+
+  LP_INLINE real& of(Panels panels, int row, int channel = 0) const {
+    return panels.points(channel * groups + group, row)[lane];
+  }
+};
 
 // One point's numbers in `rows` rows of `channels` panels, in the generated code's order.
 template <int rows, int channels = 1>
@@ -61,19 +138,17 @@ struct PointValues {
   real at[at_least_one(rows * channels)];
 
   PointValues() = default;
-  LP_INLINE PointValues(Panels from, int group, int point) {
+  LP_INLINE PointValues(Panels from, Point point) {
     LP_UNROLL
-    for (int k = 0; k < rows * channels; ++k)
-      at[k] = from.points(group * channels + k % channels, k / channels)[point];
+    for (int k = 0; k < rows * channels; ++k) at[k] = point.of(from, k / channels, k % channels);
   }
-  LP_INLINE void store(Panels to, int group, int point) const {
+  LP_INLINE void store(Panels to, Point point) const {
     LP_UNROLL
-    for (int k = 0; k < rows * channels; ++k)
-      to.points(group * channels + k % channels, k / channels)[point] = at[k];
+    for (int k = 0; k < rows * channels; ++k) point.of(to, k / channels, k % channels) = at[k];
   }
 };
 
-// Calls body(group, point, values) for each point, in a loop that the compiler can vectorise.
+// Calls body(point, values) for each point, in a loop that the compiler can vectorise.
 template <class Term, class Body>
 LP_INLINE void each_point(const TilePoints tile, Body body) {
   for (int group = 0; group < tile.groups; ++group) {
@@ -83,20 +158,21 @@ LP_INLINE void each_point(const TilePoints tile, Body body) {
 #pragma GCC ivdep
 #pragma GCC unroll 1
 #endif
-    for (int point = 0; point < panel_points; ++point)
-      body(group, point,
-           PointValues<Term::columns + Term::constants>(tile.values, group, point).at);
+    for (int lane = 0; lane < panel_points; ++lane) {
+      const Point point{tile.groups, group, lane};
+      body(point, PointValues<Term::columns + Term::constants>(tile.values, point).at);
+    }
   }
 }
 
 template <class Term>
 void prepare(const TilePoints& tile, Panels features) {
-  each_point<Term>(tile, [features, to = tile.mixes](int group, int point, const real* values) {
+  each_point<Term>(tile, [features, to = tile.mixes](Point point, const real* values) {
     PointValues<inputs, Term::Jet::channels> jets;
     PointValues<Term::Jet::mixes> mixes;
     Term::prepare(values, jets.at, mixes.at);
-    jets.store(features, group, point);
-    mixes.store(to, group, point);
+    jets.store(features, point);
+    mixes.store(to, point);
   });
 }
 
@@ -105,36 +181,38 @@ using Outputs = PointValues<fields, Term::Jet::channels>;
 
 template <class Term>
 void residual(const TilePoints& tile, Panels outputs, Panels out) {
-  each_point<Term>(tile, [=](int group, int point, const real* values) {
+  each_point<Term>(tile, [=](Point point, const real* values) {
     PointValues<Term::residuals> residuals;
-    Term::residual(values, Outputs<Term>(outputs, group, point).at, residuals.at);
-    residuals.store(out, group, point);
+    Term::residual(values, Outputs<Term>(outputs, point).at, residuals.at);
+    residuals.store(out, point);
   });
 }
 
-template <class Term>
+template <class Term, class Back = Backward<typename Term::Jet>>
 void residual_adjoint(const TilePoints& tile, Panels outputs, Panels seeds, Panels out) {
-  each_point<Term>(tile, [=](int group, int point, const real* values) {
+  each_point<Term>(tile, [=, weights = tile.leaf_weights](Point point, const real* values) {
     Outputs<Term> cotangent;
-    Term::adjoint(values, Outputs<Term>(outputs, group, point).at,
-                  PointValues<Term::residuals>(seeds, group, point).at, cotangent.at);
-    cotangent.store(out, group, point);
+    Term::adjoint(values, Outputs<Term>(outputs, point).at,
+                  PointValues<Term::residuals>(seeds, point).at, cotangent.at);
+    LP_UNROLL
+    for (int f = 0; f < fields; ++f) {
+      const real* own = cotangent.at + f * Term::Jet::channels;
+      LP_UNROLL
+      for (int c = 0; c < Back::channels; ++c)
+        point.of(out, f, c) = c < Back::stem ? own[c] : c - Back::stem == f;
+      LP_UNROLL
+      for (int leaf = 0; leaf < Back::leaves; ++leaf)
+        point.of(weights, f * Back::leaves + leaf) = own[Back::stem + leaf];
+    }
   });
 }
 
 template <class Term, class Jet = typename Term::Jet>
 constexpr TermCode code_of() {
-  return {Jet::channels,
-          Jet::mixes,
-          Term::residuals,
-          Term::columns,
-          Term::constants,
-          prepare<Term>,
-          activate_tile<Jet>,
-
-          activate_tile_adjoint<Jet>,
-          residual<Term>,
-          residual_adjoint<Term>};
+  return {Jet::channels,   Backward<Jet>::channels, Jet::mixes,
+          Term::residuals, Term::columns,           Term::constants,
+          prepare<Term>,   activate_tile<Jet>,      activate_tile_adjoint<Jet>,
+          contract<Jet>,   residual<Term>,          residual_adjoint<Term>};
 }
 
 }  // namespace

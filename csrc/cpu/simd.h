@@ -12,9 +12,16 @@ constexpr int vector_bytes = 16, vector_registers = 32;
 constexpr int vector_bytes = 16, vector_registers = 16;
 #endif
 
+#define LP_ALWAYS __attribute__((always_inline))  // for lambdas
+
 constexpr int lanes = vector_bytes / sizeof(real);
 typedef real vec __attribute__((vector_size(vector_bytes)));
 using bits = decltype(vec{} < vec{});  // integers as wide as `real`
+
+template <class Number>
+LP_INLINE Number least(Number a, Number b) {
+  return a < b ? a : b;
+}
 
 LP_INLINE vec splat(real value) { return value - vec{}; }
 
@@ -30,7 +37,33 @@ LP_INLINE vec in_register(vec value) {
 // [neuron][panel_points], and is what the matrix products hold in registers row by row.
 constexpr int panel_vectors = 3, panel_points = panel_vectors * lanes;
 
-// A layer's values for one tile of points: panel group * channels + channel.
+// One neuron of a panel. Its vectors go through each operation together: one alone would be a chain
+// of dependent instructions too long for the processor to overlap with the next.
+struct Row {
+  vec at[panel_vectors];
+
+  template <class Operation, class... Rows>
+  static LP_INLINE Row map(Operation operation, const Rows&... rows) {
+    Row out;
+    LP_UNROLL
+    for (int v = 0; v < panel_vectors; ++v) out.at[v] = in_register(operation(rows.at[v]...));
+    return out;
+  }
+
+  // Writes its first `count` points, or all of them, to any address.
+  LP_INLINE void store(real* to, int count) const {
+    typedef vec unaligned __attribute__((aligned(sizeof(real))));
+    if (count >= panel_points) {
+      LP_UNROLL
+      for (int v = 0; v < panel_vectors; ++v) reinterpret_cast<unaligned*>(to)[v] = at[v];
+    } else {
+      const Row copy = *this;  // or the row would live in memory on both paths
+      __builtin_memcpy(to, &copy, count * sizeof(real));
+    }
+  }
+};
+
+// A layer's values for one tile of points: panel channel * groups + group.
 struct Panels {
   vec* data;
   int stride;  // in vectors, from one panel to the next

@@ -2,23 +2,23 @@
 #pragma once
 #include "cpu/tile.h"
 
-// One group's sums, point by point, of a * b over the channels and over `rows` neurons.
-struct PointDots {
-  vec sums[panel_vectors] = {};
+// Point by point, the sum of a * b over `count` rows of each, which lie so many vectors apart.
+LP_INLINE Row point_dots(const vec* a, int64 a_step, const vec* b, int64 b_step, int count) {
+  const auto row = [](const vec* at) -> const Row& { return *reinterpret_cast<const Row*>(at); };
+  Row sums = Row::map([](vec a, vec b) { return a * b; }, row(a), row(b));
+  while (--count)
+    sums = Row::map([](vec sum, vec a, vec b) { return sum + a * b; }, sums, row(a += a_step),
+                    row(b += b_step));
+  return sums;
+}
 
-  LP_INLINE void add(const vec* a, int a_stride, const vec* b, int b_stride, int channels) {
-    for (int c = 0; c < channels; ++c, a += a_stride, b += b_stride) {
-      LP_UNROLL
-      for (int v = 0; v < panel_vectors; ++v) sums[v] += a[v] * b[v];
-    }
-  }
-};
-
-LP_INLINE PointDots routing_slopes(const Tile& tile, int group, Panels cotangent, Panels hidden) {
-  PointDots dots;
-  for (int panel = group * tile.code.channels; panel < (group + 1) * tile.code.channels; ++panel)
-    dots.add(cotangent[panel], panel_vectors, hidden[panel], panel_vectors, tile.net.width);
-  return dots;
+LP_INLINE Row routing_slopes(const Tile& tile, int group, Panels cotangent, Panels hidden) {
+  Row sums = {};
+  for (int panel = group; panel < tile.backward_panels(); panel += tile.groups())
+    sums = Row::map(
+        [](vec sum, vec more) { return sum + more; }, sums,
+        point_dots(cotangent[panel], panel_vectors, hidden[panel], panel_vectors, tile.net.width));
+  return sums;
 }
 
 struct GradientSink {
@@ -28,14 +28,18 @@ struct GradientSink {
   void layer(int layer, Panels cotangent, Panels input) const {
     const int rows = tile.net.fan_out(layer), columns = tile.net.fan_in(layer);
     real* out = gradient + tile.job.slots[layer];
-    add_dots(cotangent, rows, input, columns, tile.panels(), out, columns);
+    // So many of the input's rows at a time stay in the first cache while all the cotangent's pass.
+    const int panels = tile.backward_panels(), most = (32 + panels - 1) / panels * 4;
+    for (int first = 0; first < columns; first += most)
+      add_dots(cotangent, rows, Panels{input.row(0, first), input.stride},
+               least(columns - first, most), panels, out + first, columns);
     add_biases<4>(cotangent, 0, rows, out + rows * columns);
   }
 
   void routing(int branch, Panels cotangent, Panels hidden) const {
     vec total = {};
     for (int group = 0; group < tile.groups(); ++group)
-      for (const vec sum : routing_slopes(tile, group, cotangent, hidden).sums) total += sum;
+      for (const vec sum : routing_slopes(tile, group, cotangent, hidden).at) total += sum;
     gradient[tile.job.slots[tile.net.routing()] + branch - 1] += sum_lanes(total);
   }
 
@@ -44,7 +48,7 @@ struct GradientSink {
   void add_biases(Panels cotangent, int row, int rows, real* out) const {
     for (; row + block <= rows; row += block) {
       vec sums[block] = {};
-      for (int panel = 0; panel < tile.panels(); panel += tile.code.channels) {
+      for (int panel = 0; panel < tile.groups(); ++panel) {
         LP_UNROLL
         for (int k = 0; k < block * panel_vectors; ++k)
           sums[k / panel_vectors] += cotangent.row(panel, row)[k];
@@ -61,29 +65,31 @@ struct JacobianSink {
 
   void layer(int layer, Panels cotangent, Panels input) const {
     const int fan_out = tile.net.fan_out(layer), fan_in = tile.net.fan_in(layer);
-    const int channels = tile.code.channels, groups = tile.groups(), slot = tile.job.slots[layer];
-    for (int j = 0; j < fan_out; ++j) {
+    const int channels = tile.code.backward_channels, groups = tile.groups();
+    int column = tile.job.slots[layer];
+    for (int j = 0; j < fan_out; ++j)
       for (int i = 0; i < fan_in; ++i)
-        for (int group = 0; group < groups; ++group) {
-          PointDots dots;
-          dots.add(cotangent.row(group * channels, j), cotangent.stride,
-                   input.row(group * channels, i), input.stride, channels);
-          write(slot + j * fan_in + i, group, dots.sums);
-        }
-      for (int group = 0; group < groups; ++group)
-        write(slot + fan_out * fan_in + j, group, cotangent.row(group * channels, j));
-    }
+        write(column++, [=](int group) {
+          return point_dots(cotangent.row(group, j), groups * cotangent.stride, input.row(group, i),
+                            groups * input.stride, channels);
+        });
+    for (int j = 0; j < fan_out; ++j)
+      write(column++, [=](int group) { return *reinterpret_cast<Row*>(cotangent.row(group, j)); });
   }
 
   void routing(int branch, Panels cotangent, Panels hidden) const {
-    const int column = tile.job.slots[tile.net.routing()] + branch - 1;
-    for (int group = 0; group < tile.groups(); ++group)
-      write(column, group, routing_slopes(tile, group, cotangent, hidden).sums);
+    write(tile.job.slots[tile.net.routing()] + branch - 1,
+          [&](int group) { return routing_slopes(tile, group, cotangent, hidden); });
   }
 
  private:
-  LP_INLINE void write(int column, int group, const vec* values) const {
-    real* to = rows + column * tile.job.rows + group * panel_points;
-    Tile::copy_points(to, values, tile.filled(group));
+  template <class OfGroup>
+  LP_INLINE void write(int column, OfGroup of_group) const {
+    real* to = rows + column * tile.job.rows;
+    // The columns are too many for the processor to foresee.
+    const real* ahead = to + 8 * tile.job.rows;
+    for (int at = 0; at < tile.count(); at += 64 / sizeof(real)) __builtin_prefetch(ahead + at, 1);
+    for (int group = 0, left = tile.count(); left > 0; ++group, left -= panel_points)
+      of_group(group).store(to + group * panel_points, left);
   }
 };

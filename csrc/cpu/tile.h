@@ -1,6 +1,5 @@
 // Takes one tile of points through the routed network, the residual and back, within the cache.
 #pragma once
-#include "cpu/activations.h"
 #include "cpu/products.h"
 #include "cpu/term_code.h"
 
@@ -9,10 +8,12 @@ struct Arena {
   vec* memory;
   int64 used = 0;
 
-  // Panels are an odd number of cache lines apart, so that channels never share a cache set.
+  // Panels are an odd number of cache lines apart, and several lines from any multiple of 32, so
+  // that the same few rows of each do not crowd into the same cache sets.
   static int stride(int rows) {
     constexpr int line = 64 / vector_bytes;
-    return ((rows * panel_vectors + line - 1) / line | 1) * line;
+    const int lines = (rows * panel_vectors + line - 1) / line;
+    return (lines % 32 ? lines | 1 : lines + 9) * line;
   }
   Panels take(int panels, int rows) {
     const Panels taken{memory ? memory + used : nullptr, stride(rows)};
@@ -23,14 +24,17 @@ struct Arena {
 
 class Tile {
  public:
-  // Enough panels to pay for the sums across lanes, and few enough to stay in the cache.
-  static int groups_for(const TermCode& code) { return (6 + code.channels - 1) / code.channels; }
+  // Enough panels to pay for the sums across lanes, or for visiting each column of a Jacobian, and
+  // few enough to stay in the cache.
+  static int most_groups(const Job& job, const TermCode& code) {
+    return ((job.mode == Mode::jacobian ? 16 : 8) + code.channels - 1) / code.channels;
+  }
 
   Tile(const Job& job, const TermCode& code, const real* weights, Arena& arena)
       : job(job), net(job.layout), code(code), weights(weights) {
-    const int groups = groups_for(code), panels = groups * code.channels;
+    const int groups = most_groups(job, code), panels = groups * code.channels;
     points = {groups, net.width, arena.take(groups, code.columns + code.constants),
-              arena.take(groups, code.mixes)};
+              arena.take(groups, code.mixes), arena.take(groups, net.outputs * code.channels)};
     features = arena.take(panels, net.inputs);
     outputs = arena.take(panels, net.outputs);
     output_cotangent = arena.take(panels, net.outputs);
@@ -38,40 +42,36 @@ class Tile {
     seeds = arena.take(groups, code.residuals);
     routed = arena.take(panels, net.width);
     for (Panels& buffer : work) buffer = arena.take(panels, net.width);
-    // With no backward pass, every layer can use the same memory.
-    stash_panels = panels + (job.sine ? groups : 0);
-    const bool keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
-    layer_step = keeps ? stash_panels + panels : 0;
-    layers = arena.take(stash_panels + panels + layer_step * (net.head() - 1), net.width);
+    keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
+    layers = arena.take(keeps ? panels * net.head() * (1 + job.sine) : 0, net.width);
   }
 
-  // Takes up to a tile of points from `first`. Spare lanes repeat a point, with no weight.
-  void load(const Block& block, int64 first) {
-    const int64 left = block.count - first, most = groups_for(code) * panel_points;
-    count = left < most ? left : most;
-    points.groups = (count + panel_points - 1) / panel_points;
+  // Takes these groups of the block's points. Spare lanes repeat a point, with no weight.
+  void load(const Block& block, int64 first, int groups) {
+    loaded = least<int64>(block.count - first, groups * panel_points);
+    points.groups = groups;
     const real* columns = block.values + code.constants + first;
     for (int group = 0; group < points.groups; ++group) {
       for (int k = 0; k < code.columns; ++k) {
         const real* from = columns + k * block.count + group * panel_points;
         real* to = points.values.points(group, k);
-        copy_points(to, from, filled(group));
-        for (int p = filled(group); p < panel_points; ++p) to[p] = k == 0 ? 0 : from[0];
+        const int end = filled(group);
+        for (int p = 0; p < end; ++p) to[p] = from[p];
+        for (int p = end; p < panel_points; ++p) to[p] = k == 0 ? 0 : from[0];
       }
       for (int k = 0; k < code.constants; ++k)
         for (int v = 0; v < panel_vectors; ++v)
           points.values.row(group, code.columns + k)[v] = splat(block.values[k]);
     }
-    code.prepare(points, features);
   }
 
   // Returns the last hidden layer.
   Panels forward() {
+    code.prepare(points, features);
     for (int layer = 0; layer < net.head(); ++layer) {
-      preactivate(layer);
-      code.activate(points, stash(layer), output(layer));
-      if (layer >= net.input_depth && net.ends_input_network(layer))
-        route(routing_weight(layer / net.input_depth), output(layer));
+      dense(layer, input(layer), output(layer));
+      code.activate(points, output(layer), slopes(layer));
+      if (net.ends_input_network(layer)) route(layer / net.input_depth, output(layer));
     }
     return input(net.head());
   }
@@ -95,50 +95,41 @@ class Tile {
   // Writes [row * channels + channel][point], with `stride` between those rows.
   void store(Panels from, int rows, int channels, real* to, int64 stride) const {
     each_row(from, rows, channels, [&](int row, int group, const real* values) {
-      copy_points(to + row * stride + group * panel_points, values, filled(group));
+      reinterpret_cast<const Row*>(values)->store(to + row * stride + group * panel_points,
+                                                  filled(group));
     });
   }
 
   // Carries the cotangents `seeds` of the residuals down to each group that is trained, and there
   // calls sink.layer(layer, cotangent, input) or sink.routing(branch, cotangent, activations).
+  // If `contracts()`, that spoils what the forward pass left.
   template <class Sink>
   void backward(Sink sink) {
     code.residual_adjoint(points, outputs, seeds, output_cotangent);
-    const Panels routed_cotangent = work[2];
     Panels cotangent = output_cotangent;
     for (int layer = net.head(); layer >= net.first_meta(); --layer) {
-      if (job.trains(layer)) sink.layer(layer, cotangent, input(layer));
+      cotangent = descend(sink, layer, cotangent, job.trains_below(layer));
       if (!job.trains_below(layer)) return;
-      if (layer > net.first_meta()) cotangent = descend(layer, cotangent);
     }
-    dense_adjoint(net.first_meta(), cotangent, routed_cotangent);
+    const Panels routed_cotangent = cotangent;
+    contracted(features, net.inputs);
     for (int branch = net.branches - 1; branch >= 0; --branch) {
       const int first = branch * net.input_depth, last = first + net.input_depth - 1;
+      if (job.trains_any(first, last + 1))
+        code.activate_adjoint(points, kept(last), routing_weight(branch), routed_cotangent,
+                              cotangent = work[last % 2]);
       if (branch > 0 && job.trains(net.routing()))
-        sink.routing(branch, routed_cotangent, output(last));
-      for (int layer = last; job.trains_any(first, layer + 1); --layer) {
-        if (layer < last)
-          cotangent = descend(layer + 1, cotangent);
-        else
-          code.activate_adjoint(points, stash(last), routing_weight(branch), routed_cotangent,
-                                cotangent = work[last % 2]);
-        if (job.trains(layer)) sink.layer(layer, cotangent, input(layer));
-      }
+        sink.routing(branch, routed_cotangent, contracted(output(last), net.width));
+      for (int layer = last; job.trains_any(first, layer + 1); --layer)
+        cotangent = descend(sink, layer, cotangent, job.trains_any(first, layer));
     }
   }
 
+  bool contracts() const { return code.backward_channels < code.channels; }
+  int count() const { return loaded; }
   int groups() const { return points.groups; }
   int panels() const { return points.groups * code.channels; }
-  int filled(int group) const {
-    const int left = count - group * panel_points;
-    return left < panel_points ? left : panel_points;
-  }
-  static LP_INLINE void copy_points(real* to, const void* from, int count) {
-    if (count == panel_points)
-      __builtin_memcpy(to, from, panel_points * sizeof(real));
-    else
-      __builtin_memcpy(to, from, count * sizeof(real));
-  }
+  int backward_panels() const { return points.groups * code.backward_channels; }
 
   const Job& job;
   const Layout net;
@@ -146,12 +137,16 @@ class Tile {
   Panels residuals, seeds;
 
  private:
-  Stash stash(int layer) const { return {layers[layer * layer_step], layers.stride}; }
-  // The first input network writes straight into the routed sum.
+  int filled(int group) const { return least(loaded - group * panel_points, panel_points); }
+
+  // With no backward pass, the layers take turns in the same memory.
   Panels output(int layer) const {
-    if (layer == net.input_depth - 1) return routed;
-    return {layers[layer * layer_step + stash_panels], layers.stride};
+    return keeps ? Panels{layers[layer * panels()], layers.stride} : work[layer % 2];
   }
+  Panels slopes(int layer) const {
+    return keeps && job.sine ? output(net.head() + layer) : Panels{};
+  }
+  Panels kept(int layer) const { return job.sine ? slopes(layer) : output(layer); }
   Panels input(int layer) const {
     if (net.reads_inputs(layer)) return features;
     return layer == net.first_meta() ? routed : output(layer - 1);
@@ -165,56 +160,51 @@ class Tile {
     for (int row = 0; row < rows; ++row)
       for (int c = 0; c < channels; ++c)
         for (int group = 0; group < points.groups; ++group)
-          body(row * channels + c, group, buffer.points(group * channels + c, row));
+          body(row * channels + c, group, buffer.points(c * points.groups + group, row));
   }
 
   void dense(int layer, Panels in, Panels out) const {
     const int rows = net.fan_out(layer), depth = net.fan_in(layer);
-    const real *matrix = weights + net.start(layer), *bias = matrix + rows * depth;
-    for (int group = 0, panel = 0; group < points.groups; ++group)
-      for (int c = 0; c < code.channels; ++c, ++panel)
-        multiply<Product::plain>(matrix, rows, depth, c ? nullptr : bias, in[panel], out[panel]);
-  }
-
-  void dense_adjoint(int layer, Panels in, Panels out) const {
     const real* matrix = weights + net.start(layer);
-    for (int panel = 0; panel < panels(); ++panel)
-      multiply<Product::transposed>(matrix, net.width, net.fan_out(layer), nullptr, in[panel],
-                                    out[panel]);
+    multiply<Product::biased>(matrix, rows, depth, in, out, 0, groups());
+    multiply<Product::plain>(matrix, rows, depth, in, out, groups(), panels());
   }
 
-  // From the cotangent of a layer's pre-activations to that of the layer below.
-  Panels descend(int layer, Panels cotangent) const {
-    const Panels below = work[(layer - 1) % 2];
-    dense_adjoint(layer, cotangent, below);
-    code.activate_adjoint(points, stash(layer - 1), 1, below, below);
+  // Hands the cotangent of a layer's pre-activations to the sink and, if `further`, returns that of
+  // the layer below, or of the routed sum.
+  template <class Sink>
+  Panels descend(Sink sink, int layer, Panels cotangent, bool further) const {
+    const bool routes = layer == net.first_meta();
+    const Panels below = work[routes ? 2 : (layer + 1) % 2];
+    if (further) {
+      multiply<Product::transposed>(weights + net.start(layer), net.width, net.fan_out(layer),
+                                    cotangent, below, 0, backward_panels());
+      if (!routes) code.activate_adjoint(points, kept(layer - 1), 1, below, below);
+    }
+    if (job.trains(layer))
+      sink.layer(layer, cotangent,
+                 net.reads_inputs(layer) ? features : contracted(input(layer), net.width));
     return below;
   }
 
-  void route(real weight, Panels values) const {
+  Panels contracted(Panels values, int rows) const {
+    if (contracts()) code.contract(points, values, rows);
+    return values;
+  }
+
+  void route(int branch, Panels values) const {
+    const real weight = routing_weight(branch);
     for (int panel = 0, end = net.width * panel_vectors; panel < panels(); ++panel) {
       vec* __restrict sums = routed[panel];
       const vec* terms = values[panel];
-      for (int at = 0; at < end; ++at) sums[at] += weight * terms[at];
-    }
-  }
-
-  // Fills the layer's stash.
-  void preactivate(int layer) const {
-    const Stash z = stash(layer);
-    dense(layer, input(layer), z);
-    for (int group = 0; group < points.groups; ++group) {
-      Row* values = reinterpret_cast<Row*>(z[group * code.channels]);
-      Row* cosines = reinterpret_cast<Row*>(z[panels() + group]);
-      if (job.sine)
-        for (int at = 0; at < net.width; ++at) row_sincos(values[at], values[at], cosines[at]);
-      else
-        for (int at = 0; at < net.width; ++at) values[at] = row_tanh(values[at]);
+      for (int at = 0; at < end; ++at)
+        sums[at] = branch ? sums[at] + weight * terms[at] : terms[at];
     }
   }
 
   const real* weights;
-  int count = 0, stash_panels, layer_step;
+  int loaded = 0;
+  bool keeps;
   TilePoints points;
   Panels features, outputs, output_cotangent, routed, work[3], layers;
 };

@@ -82,10 +82,11 @@ struct Fragment : Tiling<Jet> {
   // Of settled pre-activations: turns the output's cotangent into theirs, times `factor`.
   LP_INLINE void pull_back(const Shared& shared, real factor, Fragment& cotangent) const {
     each_jet(shared, [&](int m, int n, int e, const real* z, real cosine, const real* mixes) {
-      real g[channels], dz[channels];
+      real slope[channels], g[channels], dz[channels];
       LP_UNROLL
       for (int c = 0; c < channels; ++c) g[c] = factor * cotangent.tiles[m][n + c].at[e];
-      activate_adjoint<Jet>(z, cosine, mixes, g, dz);
+      activation_slope<Jet>(z, cosine, mixes, slope);
+      Jet::pull_back(slope, mixes, g, dz);
       LP_UNROLL
       for (int c = 0; c < channels; ++c) cotangent.tiles[m][n + c].at[e] = dz[c];
     });

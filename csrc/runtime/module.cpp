@@ -39,15 +39,8 @@ class Engine {
 
   void gram(std::uintptr_t rows, int64 matrices, int count, int length, std::uintptr_t out,
             int threads) const {
-    const int strips = (count + engine.strip_width - 1) / engine.strip_width;
-    Pool::run(matrices * strips, threads, [&](int64 item) {
-      const int64 before = item / strips * count;
-      const FlushSubnormals flush;
-      engine.gram_strip(reinterpret_cast<const real*>(rows) + before * length, count, length,
-                        item % strips * engine.strip_width,
-                        thread_memory<Engine>(sizeof(real) * count * engine.strip_width),
-                        reinterpret_cast<real*>(out) + before * count);
-    });
+    ::gram(engine, reinterpret_cast<const real*>(rows), matrices, count, length,
+           reinterpret_cast<real*>(out), threads);
   }
 
   static void define(py::module_& module, const char* name) {

@@ -1,6 +1,6 @@
 // Spreads a job over threads, and runs the Adam loop.
 //
-// A task's tiles are cut into slices by their number alone, and the slices are summed in order.
+// A task's points are cut into slices by their number alone, and the slices are summed in order.
 // So a result depends neither on the threads nor on the other tasks of its batch.
 #pragma once
 #include <algorithm>
@@ -42,8 +42,8 @@ class Runner {
       : engine(engine), program(program), job(job), scratch(engine.scratch_bytes(job, program)) {}
 
   void run(int threads) const {
-    constexpr int64 worth_a_thread = 1 << 14;  // tiles times weights: about as long as waking one
-    if (engine.tile_count(job, program, 0) * job.size * job.tasks < worth_a_thread) threads = 1;
+    constexpr int64 worth_a_thread = 1 << 17;  // panels times weights: about as long as waking one
+    if (engine.panel_count(job, program, 0) * job.size * job.tasks < worth_a_thread) threads = 1;
     // Whole tasks need no synchronisation between steps, if there are enough to go round.
     const bool whole_tasks = job.tasks % threads == 0 || job.tasks >= 8 * threads;
     if (whole_tasks && !job.tied)
@@ -74,11 +74,11 @@ class Runner {
   };
 
   int slice_count(int task) const {
-    constexpr int64 most_slices = 64, most_partial_weights = 1 << 24, least_tiles = 6;
-    const int64 tiles = engine.tile_count(job, program, task);
+    constexpr int64 most_slices = 64, most_partial_weights = 1 << 24, least_panels = 32;
+    const int64 panels = engine.panel_count(job, program, task);
     const int64 most =
-        std::min({most_slices, most_partial_weights / job.size, tiles / least_tiles});
-    int count = tiles > 1 ? 2 : 1;
+        std::min({most_slices, most_partial_weights / job.size, panels / least_panels});
+    int count = panels > 1 ? 2 : 1;
     while (2 * count <= most) count *= 2;
     return count;
   }
@@ -155,3 +155,19 @@ class Runner {
   const JobOf<real>& job;
   const int64 scratch;
 };
+
+// out = rows rowsᵀ for each of `matrices` arrays [count][length].
+template <class real>
+void gram(const EngineOf<real>& engine, const real* rows, int64 matrices, int count, int length,
+          real* out, int threads) {
+  // Each thread gets several parts. An entry's sum has the same order however they are cut.
+  const int strips = std::clamp(count / (4 * threads * engine.strip_width), 1, 8);
+  const int width = strips * engine.strip_width, parts = (count + width - 1) / width;
+  Pool::run(matrices * parts, threads, [&](int64 item) {
+    const int64 before = item / parts * count;
+    const FlushSubnormals flush;
+    engine.gram_columns(rows + before * length, count, length, item % parts * width, strips,
+                        thread_memory<EngineOf<real>>(engine.gram_scratch_bytes(count, strips)),
+                        out + before * count);
+  });
+}

@@ -1,7 +1,8 @@
 """Finds derivatives that can share a channel.
 
 Where the highest derivatives occur only in a weighted sum (a Laplacian, u_t - ν u_xx, a normal
-derivative), the network carries that sum instead of each of them.
+derivative), the network carries that sum instead of each of them. Those one order below
+it may then collapse as well: the plane biharmonic operator needs two sums of its four.
 """
 
 from dataclasses import dataclass
@@ -9,20 +10,56 @@ from dataclasses import dataclass
 import sympy as sp
 
 from lampinn.kernels.hoisting import Form
-from lampinn.kernels.ir import MultiIndex, below, by_order
+from lampinn.kernels.ir import Jet, MultiIndex, below, by_order, closure, lowered
 
 Unknowns = dict[sp.Symbol, tuple[int, MultiIndex]]  # the field and derivative each stands for
 Sum = dict[MultiIndex, sp.Expr]
+Use = tuple[int, int, int, sp.Expr]  # residual, field, which sum, and its factor
 
 
 @dataclass(frozen=True)
 class Collapse:
-    sums: list[Sum]
-    uses: list[tuple[int, int, int, sp.Expr]]  # residual, field, which sum, and its factor
+    jet: Jet
+    mixes: list[sp.Expr]
+    uses: list[Use]
 
 
 def collapse(forms: list[Form], unknowns: Unknowns) -> Collapse:
-    """The sums that save channels, or none."""
+    """The fewest channels for these residuals."""
+    sums, uses = _top_sums(forms, unknowns)
+    summed = set().union(*sums)
+    needed = closure(index for _, index in unknowns.values() if index not in summed)
+    lower = set().union(*map(below, summed))
+    # Those that the chain rule only ever multiplies by a first derivative.
+    spare = {index for index in lower if sum(index) > 1} - needed.union(*map(below, lower))
+    slopes = {
+        (which, axis): slope
+        for which, weights in enumerate(sums)
+        for axis in range(len(min(needed)))
+        if (slope := _slope(weights, axis, spare))
+    }
+    if len(slopes) >= len(spare):
+        slopes, spare = {}, set()
+    sums, shift = [*slopes.values(), *sums], len(slopes)
+    jet = Jet(
+        by_order(needed | lower - spare),
+        tuple(map(tuple, sums)),
+        tuple((which + shift, axis, slope) for slope, (which, axis) in enumerate(slopes)),
+    )
+    return Collapse(
+        jet,
+        [weight for weights in sums for weight in weights.values()],
+        [(residual, field, which + shift, factor) for residual, field, which, factor in uses],
+    )
+
+
+def _slope(weights: Sum, axis: int, kept: set[MultiIndex]) -> Sum:
+    terms = ((lowered(index, axis), index[axis] * weight) for index, weight in weights.items())
+    return {index: weight for index, weight in terms if index in kept}
+
+
+def _top_sums(forms: list[Form], unknowns: Unknowns) -> tuple[list[Sum], list[Use]]:
+    """The sums in the residuals that save channels, or none."""
     candidates = _linear_leaves(forms, unknowns)
     sums: list[Sum] = []
     uses = []
@@ -39,7 +76,7 @@ def collapse(forms: list[Form], unknowns: Unknowns) -> Collapse:
             else:
                 uses.append((residual, field, len(sums), sp.S.One))
                 sums.append({index: weights[index] for index in by_order(weights)})
-    return Collapse(sums, uses) if len(sums) < len(candidates) else Collapse([], [])
+    return (sums, uses) if len(sums) < len(candidates) else ([], [])
 
 
 def _linear_leaves(forms: list[Form], unknowns: Unknowns) -> set[MultiIndex]:

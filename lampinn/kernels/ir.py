@@ -32,6 +32,14 @@ def below(index: MultiIndex) -> set[MultiIndex]:
     return set(product(*(range(order + 1) for order in index))) - {index}
 
 
+def closure(indices: Iterable[MultiIndex]) -> set[MultiIndex]:
+    return {lower for index in indices for lower in (index, *below(index))}
+
+
+def lowered(index: MultiIndex, axis: int) -> MultiIndex:
+    return tuple(order - (a == axis) for a, order in enumerate(index))
+
+
 def by_order(indices: Iterable[MultiIndex]) -> tuple[MultiIndex, ...]:
     return tuple(sorted(set(indices), key=lambda index: (sum(index), index[::-1])))
 
@@ -42,17 +50,18 @@ class Jet:
 
     A plain channel is one derivative, the value first. A sum channel is a weighted sum of
     derivatives that occur only in that sum, such as a Laplacian; its weights are called mixes.
+
+    Of the derivatives just below a sum, the chain rule needs only a sum for each coordinate: the
+    slope of the first sum, read as a polynomial. `slopes` says which sums serve so.
     """
 
     plain: tuple[MultiIndex, ...]
     sums: tuple[tuple[MultiIndex, ...], ...] = ()
+    slopes: tuple[tuple[int, int, int], ...] = ()  # which sum, along which axis, is which other
 
     @classmethod
-    def covering(
-        cls, indices: Iterable[MultiIndex], sums: tuple[tuple[MultiIndex, ...], ...] = ()
-    ) -> "Jet":
-        plain = set(indices)
-        return cls(by_order(plain.union(*map(below, plain.union(*sums)))), sums)
+    def covering(cls, indices: Iterable[MultiIndex]) -> "Jet":
+        return cls(by_order(closure(indices)))
 
     @property
     def channels(self) -> int:

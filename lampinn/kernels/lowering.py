@@ -62,13 +62,9 @@ def lower(space: Space, term: Term) -> Lowered:
     ]
 
     collapsed = collapse(forms, unknowns)
-    summed = set().union(*collapsed.sums)
-    plain = {symbol: place for symbol, place in unknowns.items() if place[1] not in summed}
-    jet = ir.Jet.covering(
-        [(0,) * len(space.coordinates), *(index for _, index in plain.values())],
-        tuple(map(tuple, collapsed.sums)),
-    )
-    mixes = [hoister.symbol(weight) for weights in collapsed.sums for weight in weights.values()]
+    jet = collapsed.jet
+    plain = {symbol: place for symbol, place in unknowns.items() if place[1] in jet.plain}
+    mixes = [hoister.symbol(weight) for weight in collapsed.mixes]
     forms = [{f: c for f, c in form.items() if f in plain or f not in unknowns} for form in forms]
     for residual, field, which, factor in collapsed.uses:
         forms[residual][ir.output(field * jet.channels + len(jet.plain) + which)] = factor
