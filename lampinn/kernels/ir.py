@@ -68,6 +68,14 @@ class Jet:
         return len(self.plain) + len(self.sums)
 
     @property
+    def leaves(self) -> int:
+        """How many channels follow the last that the chain rule needs for another."""
+        lower = set().union(*map(below, self.derivatives))
+        needed = [channel for channel, index in enumerate(self.plain) if index in lower]
+        needed += [len(self.plain) + slope for _, _, slope in self.slopes]
+        return self.channels - 1 - max(needed, default=0)
+
+    @property
     def mixed(self) -> list[tuple[int, MultiIndex]]:
         """The channel and the derivative of each mix."""
         sums = enumerate(self.sums, len(self.plain))

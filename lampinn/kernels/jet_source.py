@@ -26,12 +26,9 @@ Polynomial = Counter[_Monomial]
 def jet_source(index: int, jet: Jet) -> str:
     outputs = _partitions(jet)
     quadratic = [Counter({m: n for m, n in p.items() if len(m.channels) <= 2}) for p in outputs]
-    # The channels after the last that another one reads.
-    read = (c for p in outputs for m in p if len(m.channels) > 1 for c in m.channels)
-    leaves = jet.channels - 1 - max(read, default=0)
     return f"""
 struct Jet{index} {{
-  static constexpr int index = {index}, channels = {jet.channels}, leaves = {leaves};
+  static constexpr int index = {index}, channels = {jet.channels}, leaves = {jet.leaves};
   static constexpr int mixes = {len(jet.mixed)};
   template <class T>
   static LP_INLINE void compose(const T* s, const T* z, const T* w, T* h) {{

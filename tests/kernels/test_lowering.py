@@ -70,3 +70,14 @@ def test_channels_are_not_collapsed_over_a_coefficient_that_vanishes():
 )
 def test_sums_of_derivatives_share_a_channel(name, channels):
     assert Kernel(lp.family(name), backend="torch").program.terms[0].jet.channels == channels
+
+
+@pytest.mark.parametrize(("axes", "channels"), [("x y", 9), ("x y z", 14)])
+def test_the_biharmonic_takes_the_span_of_its_derivatives(axes, channels):
+    coordinates = lp.coordinates(axes)
+    w = lp.fields("w", *coordinates)
+    biharmonic = sum(w.diff(a, 2, b, 2) for a in coordinates for b in coordinates)
+    domain = lp.Box(dict.fromkeys(coordinates, (0, 1)))
+    conditions = {side: [w] for side in domain.boundaries}
+    family = lp.Family("plate", domain, [biharmonic - 1], conditions, check=False)
+    assert Kernel(family, backend="cpu").program.terms[0].jet.channels == channels
