@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lampinn.cli import options
-from lampinn.cli.jobs import exit_status, import_libraries, run_job
+from lampinn.cli.jobs import exit_status, run_job
 
 if TYPE_CHECKING:
     from lampinn.lam.work import Work
@@ -28,7 +28,6 @@ def infer(
     """Estimate from measurements the parameters that --set does not give."""
     known = options.named_numbers("--set", assignments)
     levels = options.named_numbers("--noise", noise)
-    import_libraries()
     from lampinn.lam.model import load
     from lampinn.study.results import WRITES, check_points, write_estimate
 

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from importlib import import_module
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +16,15 @@ if TYPE_CHECKING:
 DONE, BAD_INPUT, MISSED_TOLERANCE, INTERRUPTED = 0, 2, 3, 130
 
 
-def import_libraries() -> None:
-    """Hides their objects from the garbage collector, which saves a quarter of a start."""
-    gc.disable()
-    import_module("lampinn.lam.model")
+def begin_work(
+    checkpoints: Path, workers: int | None, scheduler: str | None
+) -> AbstractContextManager["Work"]:
+    """Also starts the garbage collector, which `main` keeps away from all that is imported."""
+    from lampinn.lam.jobs import open_work
+
     gc.freeze()
     gc.enable()
+    return open_work(checkpoints, workers, scheduler, progress=True)
 
 
 def exit_status(missed: int) -> int:
@@ -44,10 +47,10 @@ def run_job(
 
     The job goes on from unfinished work with the same `inputs`. `writes` are globs of its files.
     """
-    from lampinn.lam.jobs import job_key, open_work
+    from lampinn.lam.jobs import job_key
 
     def with_work(folder: Path, checkpoints: Path) -> int:
-        with open_work(checkpoints, workers, scheduler, progress=True) as work:
+        with begin_work(checkpoints, workers, scheduler) as work:
             return job(folder, work)
 
     status, ran = OutputFolder(out, job_key(*inputs), writes).fill(with_work, overwrite)

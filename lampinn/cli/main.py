@@ -1,5 +1,6 @@
 """The `lampinn` command. Each command imports the heavy libraries only once it runs."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Callable
@@ -100,4 +101,9 @@ for _command in COMMANDS:
 
 
 def main() -> None:
-    app(prog_name="lampinn")
+    # Searching the libraries' objects for garbage, on import and on exit, takes a third of a solve.
+    gc.disable()
+    try:
+        app(prog_name="lampinn")
+    finally:
+        gc.freeze()

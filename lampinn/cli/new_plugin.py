@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -53,6 +52,8 @@ def new_plugin(
 
 
 def _is_taken(name: str, module: str) -> bool:
+    from importlib.metadata import distributions
+
     from lampinn import registry
 
     with suppress(InputError):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lampinn.cli import options
-from lampinn.cli.jobs import exit_status, import_libraries, run_job
+from lampinn.cli.jobs import exit_status, run_job
 
 OUTPUT_HELP = (
     "Put this field or output in results.csv and write no field files: its value at each --at "
@@ -33,7 +33,6 @@ def solve(
 ) -> int:
     """Solve one task, or one for each row of a table."""
     fixed = options.named_numbers("--set", assignments)
-    import_libraries()
     from lampinn.lam.model import load
     from lampinn.lam.request import Request
     from lampinn.problem.measurements import measurement_terms

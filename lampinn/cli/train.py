@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lampinn.cli import options
-from lampinn.cli.jobs import DONE, exit_status, run_job
+from lampinn.cli.jobs import DONE, begin_work, exit_status, run_job
 from lampinn.errors import InputError
 from lampinn.lam.settings import Settings
 
@@ -56,7 +56,7 @@ def train(
 ) -> int:
     """Train on a family and save the model."""
     from lampinn import registry
-    from lampinn.lam.jobs import job_key, open_work
+    from lampinn.lam.jobs import job_key
     from lampinn.study.training import train_model
 
     declared = registry.family(family)
@@ -66,7 +66,7 @@ def train(
             raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
         typer.echo(f"{out} already holds this model. --overwrite trains it again.")
     else:
-        with open_work(unfinished, workers, scheduler, progress=True) as work:
+        with begin_work(unfinished, workers, scheduler) as work:
             train_model(declared, settings, work).save(out)
         typer.echo(f"The model is in {out}.")
     shutil.rmtree(unfinished, ignore_errors=True)

@@ -10,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-import chardet
 import numpy as np
 from numpy.typing import NDArray
 
@@ -124,6 +123,8 @@ class Table:
         return decimal_marks(row.cells[i] for row in self for i in self._positions.values())
 
     def _find_encoding(self) -> str:
+        import chardet
+
         try:
             with self.path.open("rb") as file:
                 head = file.read(1 << 16)

@@ -1,8 +1,8 @@
 """Unstructured grids and time series for ParaView."""
 
 from collections.abc import Mapping
+from html import escape
 from xml.etree import ElementTree
-from xml.sax.saxutils import escape
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ def write_vtu(
     import meshio
 
     data = {
-        escape(name, {'"': "&quot;"}): _padded(values) if values.ndim == 2 else values
+        escape(name): _padded(values) if values.ndim == 2 else values
         for name, values in arrays.items()
     }
     mesh = meshio.Mesh(_padded(points), [(kind, cells.astype(np.int32))], point_data=data)

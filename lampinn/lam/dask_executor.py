@@ -5,23 +5,29 @@ import json
 import logging
 import os
 import pickle
+import shutil
+import signal
+import sys
 import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache, partial
+from multiprocessing import resource_tracker
 from typing import Any
 
 import cloudpickle
 import distributed
-import torch
 
+from lampinn.arrays import as_array, is_tensor
 from lampinn.errors import BackendError, InputError
 from lampinn.lam.checkpoints import restored_tensor
 from lampinn.lam.work import Arguments, Pending
 from lampinn.problem.family import Family
 from lampinn.problem.serialise import family_from_json, family_to_json
+from lampinn.solvers.threads import on_one_thread
 
 WAIT_FOR_WORKERS_SECONDS = 120
 # Results are taken in order, so a worker needs a queue to stay busy behind one slow piece.
@@ -56,7 +62,7 @@ class DaskExecutor:
 def dask_executor(workers: int | None, scheduler: str | None) -> Iterator[DaskExecutor]:
     """An executor on this many new local processes, or on the scheduler at this address."""
     with ExitStack() as cleanup:
-        address = cleanup.enter_context(_local_cluster(workers)) if workers else scheduler
+        address = _start_local_cluster(workers, cleanup) if workers else scheduler
         try:
             client = cleanup.enter_context(distributed.Client(address, set_as_default=False))
         except (OSError, ValueError) as error:
@@ -76,13 +82,23 @@ def worker_environments(workers: int, gpus: int, visible: str | None) -> list[di
     return [{"CUDA_VISIBLE_DEVICES": devices[worker % gpus]} for worker in range(workers)]
 
 
+def _start_local_cluster(workers: int, cleanup: ExitStack) -> distributed.SpecCluster:
+    """Ctrl-C reaches every process of the terminal, but the caller is to close the workers.
+
+    So they start from a thread that is deaf to it, which they inherit.
+    """
+    resource_tracker.ensure_running()  # Starting it later would undo that.
+    with ThreadPoolExecutor(
+        1, "", signal.pthread_sigmask, (signal.SIG_BLOCK, {signal.SIGINT})
+    ) as deaf:
+        return deaf.submit(lambda: cleanup.enter_context(_local_cluster(workers))).result()
+
+
 def _local_cluster(workers: int) -> distributed.SpecCluster:
     loopback = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
     worker = loopback | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
-    # Ctrl-C reaches every process of the terminal, and the caller closes the workers in good order.
-    worker["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
     environments = worker_environments(
-        workers, torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+        workers, _gpu_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     )
     return distributed.SpecCluster(
         scheduler={"cls": distributed.Scheduler, "options": loopback | {"port": 0}},
@@ -92,6 +108,14 @@ def _local_cluster(workers: int) -> distributed.SpecCluster:
         },
         silence_logs=logging.CRITICAL,
     )
+
+
+def _gpu_count() -> int:
+    if not shutil.which("nvidia-smi"):  # which spares most machines the import
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
 
 
 class _Shared(distributed.WorkerPlugin):
@@ -107,11 +131,13 @@ class _Shared(distributed.WorkerPlugin):
 
 def _run_piece(name: str, arguments: bytes) -> bytes:
     with _one_piece_at_a_time:
-        # Sums in BLAS round differently with the thread count, and results must not.
-        torch.set_num_threads(1)
+        # Sums round by the thread count, and results must not. torch may be imported now or later.
+        os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)
         shared: Any = distributed.get_worker().plugins[name]
         with warnings.catch_warnings(record=True) as caught:
-            result = shared.function(*pickle.loads(arguments))
+            result = on_one_thread(shared.function, *pickle.loads(arguments))
         return _pickled((result, [warning.message for warning in caught]))
 
 
@@ -135,8 +161,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Family):
             return _family, (json.dumps(family_to_json(value)),)
-        if type(value) is torch.Tensor and not value.requires_grad:
-            return restored_tensor, (value.numpy(force=True), value.device.type)
+        if is_tensor(value) and type(value).__name__ == "Tensor" and not value.requires_grad:
+            return restored_tensor, (as_array(value), value.device.type)
         return super().reducer_override(value)
 
 

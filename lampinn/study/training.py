@@ -9,7 +9,6 @@ from lampinn.lam import settings as presets
 from lampinn.lam.jobs import job_key, open_work
 from lampinn.lam.model import Model
 from lampinn.lam.modules import train_modules
-from lampinn.lam.paper import train_paper
 from lampinn.lam.settings import Settings
 from lampinn.lam.work import Work
 from lampinn.problem.family import Family
@@ -41,5 +40,7 @@ def train(
 def train_model(family: Family, settings: Settings, work: Work) -> Model:
     clusterer = registry.clusterer(settings.clusterer)
     if settings.preset == "paper":
+        from lampinn.lam.paper import train_paper  # Only Adam needs torch.
+
         return Model(family, settings, train_paper(family, settings, clusterer, work))
     return Model(family, settings, *train_modules(family, settings, clusterer, work))

@@ -1,4 +1,5 @@
 import csv
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -30,6 +31,21 @@ def lampinn(tmp_path, monkeypatch):
 def small(small_settings):
     """The small settings as options."""
     return [f"--{name.replace('_', '-')}={value}" for name, value in small_settings.items()]
+
+
+@pytest.fixture(scope="session")
+def small_comparison(rod_file, small):
+    """Without the default solver, which is given as much time as Adam happened to take."""
+    sizes = ["--quick", "--seeds=1", "--budget=100", "--reference-steps=50", "--transfer-steps=20"]
+    return [rod_file, *small, *sizes, "--methods=reptile,transfer", "--no-default-solver"]
+
+
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A shell makes its background jobs deaf to it."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture

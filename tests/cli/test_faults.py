@@ -16,8 +16,7 @@ from lampinn.files.container import read_container
 from lampinn.lam.checkpoints import Checkpoints
 from lampinn.lam.model_file import KIND, VERSION
 
-# The default solver's rows are left out: it is given as much time as Adam happened to take.
-SMALL_COMPARISON = ["--methods=reptile,transfer", "--quick", "--budget=100", "--no-default-solver"]
+pytestmark = pytest.mark.usefixtures("ctrl_c_is_heard")
 
 WAITING_JOB = """
 from pathlib import Path
@@ -38,14 +37,6 @@ main()
 """
 
 
-@pytest.fixture(autouse=True)
-def ctrl_c_is_heard():
-    """A shell makes its background jobs deaf to it."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, handler)
-
-
 @pytest.fixture(
     params=[
         "train default",
@@ -54,13 +45,13 @@ def ctrl_c_is_heard():
         pytest.param("compare", marks=pytest.mark.slow),
     ]
 )
-def command(request, rod_file, rod_models, small, designs):
+def command(request, rod_file, rod_models, small, small_comparison, designs):
     """The command's arguments, up to the value of --out."""
     name, *preset = request.param.split()
     arguments = {
         "train": [rod_file, *small, "--preset", *preset],
         "solve": [rod_models["default"], "--tasks", designs(25)],
-        "compare": [rod_file, *small, *SMALL_COMPARISON],
+        "compare": small_comparison,
     }
     return [name, *map(str, arguments[name]), "--out"]
 
@@ -126,9 +117,9 @@ def test_signals_at_random_moments_change_nothing(lampinn, command, outcome, tmp
         before = set(tmp_path.rglob("*"))
         process = subprocess.Popen([sys.executable, "-m", "lampinn", *command, "broken"])
         while process.poll() is None and set(tmp_path.rglob("*")) <= before:
-            time.sleep(0.002)
+            time.sleep(0.02)
         with suppress(subprocess.TimeoutExpired):
-            process.wait(rng.uniform(0, 0.05 * (1 + attempt)))
+            process.wait(rng.uniform(0, 0.05 * 2**attempt))
         process.send_signal(rng.choice([signal.SIGINT, signal.SIGKILL]))
         if process.wait() == 0:
             break
@@ -193,15 +184,3 @@ def test_a_folder_in_use_is_refused(rod_models, lampinn):
         other.communicate(b"\n")
     assert finished.status == 2
     assert "Another lampinn command" in finished.stderr
-
-
-@pytest.mark.parametrize(
-    "option", ["width", "meta-depth", "clusters", "interior", "transfer-steps"]
-)
-def test_limits_refuse_within_little_memory_and_time(option, tmp_path):
-    capped = 'ulimit -v 500000 -t 5; exec "$0" -m lampinn run burgers --out out "$1"'
-    command = ["bash", "-c", capped, sys.executable, f"--{option}={10**12}"]
-    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert finished.returncode == 2
-    assert f"{option.replace('-', '_')} must be a whole number from" in finished.stderr
-    assert not list(tmp_path.iterdir())

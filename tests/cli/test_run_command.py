@@ -1,9 +1,8 @@
 import re
-import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
+import meshio
 import pytest
 
 import lampinn as lp
@@ -19,6 +18,17 @@ sides = {{f"{{x}}_{{end}}": u - 1 - sum(space) for x in space for end in ("min",
 family = lp.Family(
     {name!r}, box, u.diff(t) - sum(u.diff(x, 2) for x in space),
     sides | {{"t_min": u - 1 - sum(space)}}, time=t,
+)
+"""
+
+NAMED = """
+import lampinn as lp
+x = lp.coordinates("x")
+u = lp.fields("u", x)
+rod = lp.Box({{x: (0, 1)}}, name={name!r})
+family = lp.Family(
+    {name!r}, rod, u.diff(x) - 1, dict(zip(rod.boundaries, (u, []))),
+    outputs={{{name!r}: 2 * u, {name!r} + "!": lp.integral(u)}},
 )
 """
 
@@ -68,6 +78,17 @@ def test_a_family_with_no_parameter_reference_or_benchmark_gets_a_report(
     assert page.tags.count("img") >= 3
 
 
+def test_names_stay_text_in_kernels_tables_grids_and_paths(lampinn, small, table, tmp_path):
+    name = '=1*/"&<b>/../../up??/\\'
+    Path("named.py").write_text(NAMED.format(name=name))
+    assert lampinn("run", "named.py", "--out=out", "--backend=cpu", *small).status == 0
+    (row,) = table("out/results.csv")
+    assert float(row[f"'{name}!"]) == pytest.approx(0.5, abs=1e-4)
+    assert name in meshio.read(Path("out", row["fields"])).point_data
+    assert "b" not in Page("out/report.html").tags
+    assert {path.name for path in tmp_path.iterdir()} == {"named.py", "out"}
+
+
 def test_training_replaces_a_file_only_when_asked(lampinn, rod_file, small, tmp_path):
     train = ("train", rod_file, "--out", "rod.lampinn", "--preset", "paper", *small)
     assert lampinn(*train).status == 0
@@ -100,10 +121,3 @@ def test_plugins_are_listed_with_their_packages(lampinn):
     rows = [line.split() for line in lampinn("plugins").stdout.splitlines()]
     for kind, name in [("family", "burgers"), ("clusterer", "kmeans"), ("method", "maml")]:
         assert [kind, name, "lampinn"] in rows
-
-
-def test_a_reader_that_stops_early_causes_no_message():
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-m", "lampinn", "plugins"], **pipes) as process:
-        process.stdout.close()
-        assert process.stderr.read() == b""

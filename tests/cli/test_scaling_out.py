@@ -1,6 +1,8 @@
 import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import lampinn as lp
 from lampinn.lam.checkpoints import Checkpoints
 
 distributed = pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
 
 from lampinn.lam.dask_executor import dask_executor, worker_environments  # noqa: E402
 from lampinn.lam.work import Work  # noqa: E402
@@ -67,6 +70,26 @@ def test_a_family_travels_without_its_plugin_and_warnings_come_back(cluster):
     assert found == [(("E", "f", "k"), None, False)]
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("one_thread")
+def test_a_comparison_on_a_cluster_gives_the_tables_of_one_process(
+    cluster, lampinn, small_comparison, table
+):
+    compare = ("compare", *small_comparison, "--methods=lam,maml", "--default-solver")
+    assert lampinn(*compare, "--out=here").status == 0
+    assert lampinn(*compare, "--out=there", "--scheduler", cluster[0]).status == 0
+    for path in Path("here").glob("*.csv"):
+        # The default solver is given as much time as Adam happened to take.
+        here, there = (
+            [row for row in table(Path(folder, path.name)) if row.get("solver") != "newton"]
+            for folder in ("here", "there")
+        )
+        assert there == here, path.name
+    rows = table("there/results.csv")
+    assert {row["solver"] for row in rows} == {"adam", "newton"}
+    assert all(float(row["rel_l2"]) >= 0 for row in rows)
+
+
 @pytest.mark.usefixtures("one_thread")
 def test_a_killed_worker_loses_and_repeats_no_row(
     cluster, lampinn, rod_models, designs, table, monkeypatch
@@ -98,6 +121,26 @@ def test_local_workers_are_other_processes():
     with dask_executor(1, None) as executor:
         (worker,) = set(Work(executor=executor).map("", process, {"a": (), "b": ()}))
     assert worker != os.getpid()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("ctrl_c_is_heard")
+def test_ctrl_c_closes_local_workers_quietly_as_they_start_or_work(
+    lampinn, rod_models, designs, table
+):
+    solve = ("solve", rod_models["default"], "--tasks", designs(120), "--no-fields")
+    command = [sys.executable, "-m", "lampinn", *solve, "--out=broken", "--workers=2"]
+    for moment in (lambda p: len(p.children()) > 1, lambda _: Path("broken/results.csv").exists()):
+        process = psutil.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
+        while process.poll() is None and not moment(process):
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT)
+        # This waits for the workers too, since they hold the same pipe.
+        said = process.communicate(timeout=60)[1].splitlines()
+        assert process.returncode == 130
+        assert all(line.startswith(("Solving", "Interrupted")) for line in said), said
+    assert lampinn(*solve, "--out=broken").status == lampinn(*solve, "--out=unbroken").status == 0
+    assert table("broken/results.csv") == table("unbroken/results.csv")
 
 
 def test_each_local_worker_gets_one_of_the_visible_gpus():

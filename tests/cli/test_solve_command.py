@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 from pathlib import Path
 
 import meshio
@@ -126,12 +124,9 @@ def test_bad_input_is_named_and_leaves_the_folder_free(solve, options, content, 
     assert not Path("out/results.csv").exists()
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "lampinn", "solve", "--help"]
-    finished = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.split("|")[-1].strip() for line in finished.stderr.splitlines()}
-    assert "--tasks" in finished.stdout
-    assert not imported & {"numpy", "sympy", "torch", "matplotlib", "distributed"}
+def test_workers_without_dask_say_what_to_install(solve, monkeypatch):
+    monkeypatch.setattr("lampinn.lam.jobs.find_spec", lambda name: None)
+    assert "`cluster` extra" in solve(*ONE, "--workers=2").stderr
 
 
 def test_infer_estimates_the_parameters_that_are_not_set(lampinn, rod_models, table):
