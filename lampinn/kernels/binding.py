@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import sympy as sp
 
-from lampinn.arrays import Buffer, as_array
+from lampinn.arrays import Buffer, address, as_array
 from lampinn.errors import InputError
 from lampinn.kernels import ir
 from lampinn.kernels.lowering import Lowered, Space
@@ -24,6 +24,11 @@ class Block:
     count: int
     values: Buffer
     base: Buffer | None = None  # [fields, channels, count], added to the network's outputs
+
+    @cached_property
+    def record(self) -> tuple[int, int, int]:
+        """The `Block` of csrc/common/job.h."""
+        return address(self.values), 0 if self.base is None else address(self.base), self.count
 
     @property
     def columns(self) -> Buffer:

@@ -110,19 +110,7 @@ class NativeBackend(ABC):
         return job
 
     def _submit(self, call: Call, job: Job, **buffers: Buffer) -> None:
-        rows = {
-            id(blocks): [
-                number
-                for b in blocks
-                for number in (
-                    address(b.values),
-                    0 if b.base is None else address(b.base),
-                    b.count,
-                )
-            ]
-            for blocks in call.distinct_blocks
-        }
-        table = np.array([rows[id(blocks)] for blocks in call.blocks], dtype=np.int64)
+        table = np.array([[block.record for block in blocks] for blocks in call.blocks], np.int64)
         buffers |= {"blocks": self.array(table, table.dtype), "weights": call.weights}
         for name, buffer in buffers.items():
             setattr(job, name, address(buffer))
