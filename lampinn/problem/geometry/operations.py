@@ -1,6 +1,7 @@
 """Differences, intersections, unions and products of domains."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -77,6 +78,7 @@ class Product(Pair):
 class SetOperation(Pair):
     """A face stays where the result lies on just one of its sides."""
 
+    clips: ClassVar[bool] = False  # whether the result lies within the second shape
     second_sign: ClassVar[float] = 1.0  # of the second shape's normals
     adds: ClassVar[bool] = False  # whether the result reaches beyond the first shape
 
@@ -116,7 +118,9 @@ class SetOperation(Pair):
             return self.combine(a.distance(xs, size), to_second(xs, size))
 
         def aligned(patches: list[Patch], sign: float) -> list[Patch]:
-            return [turned(patch, self.to_first, sign) for patch in patches]
+            return [
+                replace(turned(patch, self.to_first, sign), bounds=bounds[1]) for patch in patches
+            ]
 
         def volume() -> list[Patch]:
             if self.adds:
@@ -135,8 +139,21 @@ class SetOperation(Pair):
             behind, ahead = a.distance(xs - step, size), a.distance(xs + step, size)
             return (side * behind > 0) & (side * ahead > 0)
 
+        def is_apart(patch: Patch) -> bool:
+            """Among many holes, this spares each the test against every other."""
+            if patch.bounds is None or self.clips:
+                return False
+            gaps = np.maximum(patch.bounds[0] - bounds[1][1], bounds[1][0] - patch.bounds[1])
+            return bool((gaps > NEGLIGIBLE * size).any())
+
         def kept(faces: Faces, test: Test) -> Faces:
-            return {name: left for name, patches in faces.items() if (left := cut(patches, test))}
+            left = {
+                name: [
+                    p for each in patches for p in ([each] if is_apart(each) else cut([each], test))
+                ]
+                for name, patches in faces.items()
+            }
+            return {name: patches for name, patches in left.items() if patches}
 
         def faces() -> Faces:
             seconds = {name: aligned(each, self.second_sign) for name, each in b.faces.items()}
@@ -173,6 +190,7 @@ class Difference(SetOperation):
 
 class Intersection(SetOperation):
     kind = "intersection"
+    clips = True
 
     @staticmethod
     def combine(first: Array, second: Array) -> Array:

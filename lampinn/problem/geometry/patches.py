@@ -43,6 +43,7 @@ class Patch:
     # Where the patch is a chain of simplices or a product, rules follow that structure.
     simplices: "Simplices | None" = None
     factors: tuple["Patch", ...] = ()
+    bounds: Array | None = None  # [2, D], where known: shapes beyond them cannot cut it
 
     def holds(self, unit: Array) -> Mask:
         return self.keep(*self.place(unit)) if self.keep else np.ones(len(unit), bool)
