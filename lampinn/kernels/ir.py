@@ -6,15 +6,13 @@ from itertools import product
 
 import sympy as sp
 
+from lampinn.problem.expressions import SMOOTH_FUNCTIONS
+
 MultiIndex = tuple[int, ...]  # how often each coordinate is differentiated
 
 # What may be applied to a field, beside sums, products, powers and Piecewise. C and torch both
 # call each by its SymPy name.
-FUNCTIONS = (
-    *(sp.exp, sp.log, sp.erf, sp.erfc),
-    *(sp.sin, sp.cos, sp.tan, sp.asin, sp.acos, sp.atan, sp.atan2),
-    *(sp.sinh, sp.cosh, sp.tanh, sp.asinh, sp.acosh, sp.atanh),
-)
+FUNCTIONS = SMOOTH_FUNCTIONS
 
 
 def value(index: int) -> sp.Symbol:

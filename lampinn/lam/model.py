@@ -16,7 +16,7 @@ from lampinn.lam.request import Request
 from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
 from lampinn.problem.family import Family
-from lampinn.problem.measurements import Data, measurement_terms
+from lampinn.problem.measurements import Data, measurement_terms, measurements_of
 from lampinn.problem.terms import Task
 from lampinn.solvers.inference import Inferred, infer
 from lampinn.solvers.modules import Modules
@@ -84,7 +84,7 @@ class Model:
         if isinstance(tasks, Mapping | str) or not isinstance(tasks, Iterable):
             raise InputError("solve_many takes a list of tasks, each a mapping of name to value.")
         request = Request.of(self.settings, tol, solver, steps)
-        if data is not None:
+        if (data := self._read(data)) is not None:
             measurement_terms(self.family, data, None)
         return list(self.solutions(self._checked(tasks), request, data))
 
@@ -100,10 +100,12 @@ class Model:
 
         `noise` is the measurements' standard deviation, by column; the misfit stands in for it.
         """
+        data = measurements_of(self.family, data)
         return infer(self.newton, data, known, noise, Request.of(self.settings, tol).tol)
 
     def solution(self, task: Task, request: Request, data: Data | None = None) -> Solution:
         """One task on every core, where a stream gives each task a core."""
+        data = self._read(data)
         if request.solver == "newton":
             return self.newton.solve(task, request.tol, request.steps, data)
         return self._transfer([task], request.steps, data)[0]
@@ -112,7 +114,7 @@ class Model:
         self, tasks: Iterable[TaskLike], request: Request | None = None, data: Data | None = None
     ) -> Iterator[Solution]:
         """`solve_many` as a stream, which draws tasks only as it needs them and does not warn."""
-        request = request or Request.of(self.settings)
+        request, data = request or Request.of(self.settings), self._read(data)
         remaining = map(self.family.task, tasks)
         if request.solver == "newton":
             yield from self.newton.solve_many(remaining, request.tol, request.steps, data)
@@ -123,7 +125,8 @@ class Model:
     def _transfer(self, tasks: list[Task], steps: int | None, data: Data | None) -> list[Solution]:
         from lampinn.lam.transfer import transfer  # Only Adam needs torch.
 
-        solutions = transfer(self.family, self.settings, self.trained, tasks, steps, data)
+        found = transfer(self.family, self.settings, self.trained, tasks, steps, data)
+        solutions = [replace(each, data=data) for each in found]
         return [
             each
             if each.status == "diverged"
@@ -144,6 +147,9 @@ class Model:
             return [
                 Solution(self.family, tasks[0], (), "diverged", nan, 0, 0, backend, None, cause)
             ]
+
+    def _read(self, data: Data | None) -> Data | None:
+        return None if data is None else measurements_of(self.family, data)
 
     def _checked(self, tasks: Iterable[TaskLike | None]) -> list[Task]:
         """The tasks, once all prove valid."""

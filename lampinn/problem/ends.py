@@ -35,3 +35,9 @@ def initial_places(family: "Family") -> list[object]:
 
 def boundary_of(place: object) -> object:
     return place.boundary if isinstance(place, Part) else place
+
+
+def unconditioned_boundaries(family: "Family") -> set[str]:
+    """The end of time and the periodic sides, which need no entry among the conditions."""
+    last = {name for name, ends in ends_along(family, family.time).items() if ends == {"high"}}
+    return last.union(*(ends_along(family, x) for x in family.periodic))

@@ -1,6 +1,7 @@
 """What a family's expressions are made of, and what they may be made of."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,13 @@ MAX_NODES = 200_000
 MAX_DEPTH = 100
 
 # What the kernels can differentiate. Anything that SciPy evaluates will do where no field enters.
+SMOOTH_FUNCTIONS = (
+    *(sp.exp, sp.log, sp.erf, sp.erfc),
+    *(sp.sin, sp.cos, sp.tan, sp.asin, sp.acos, sp.atan, sp.atan2),
+    *(sp.sinh, sp.cosh, sp.tanh, sp.asinh, sp.acosh, sp.atanh),
+)
 _FUNCTIONS_OF_FIELDS = (
-    *(sp.exp, sp.log, sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh),
-    *(sp.asin, sp.acos, sp.atan, sp.atan2, sp.asinh, sp.erf),
+    *SMOOTH_FUNCTIONS,
     *(sp.Abs, sp.sign, sp.Min, sp.Max, sp.Piecewise, sp.Heaviside),
 )
 
@@ -61,7 +66,7 @@ def worked_out(value: Any, what: str) -> sp.Expr:
     expression = as_expression(value, what)
     check_size(expression, what)
     if expression.has(sp.Derivative, sp.Sum, sp.Subs, sp.UnevaluatedExpr):
-        expression = expression.doit()
+        expression = _with_real_fields(expression.doit())
     expression = expression.replace(
         lambda node: node.func in _RECIPROCALS and node.has(AppliedUndef),
         lambda node: 1 / _RECIPROCALS[node.func](*node.args),
@@ -73,10 +78,29 @@ def worked_out(value: Any, what: str) -> sp.Expr:
     return expression
 
 
+def _with_real_fields(expression: sp.Expr) -> sp.Expr:
+    """SymPy cannot tell that a field's derivative is real, as in the slope of |u'|."""
+    if expression.has(sp.I) or not expression.has(sp.re, sp.im, sp.sign):
+        return expression
+
+    def real(node: sp.Basic) -> sp.Basic:
+        if isinstance(node, sp.re | sp.im):
+            return node.args[0] if node.func is sp.re else sp.S.Zero
+        if isinstance(node, sp.Derivative) and isinstance(node.expr, sp.sign):
+            (argument,), (first, *others) = node.expr.args, node.variables
+            slope = 2 * sp.DiracDelta(argument) * argument.diff(first)
+            return reduce(sp.diff, others, slope)
+        return node.doit() if isinstance(node, sp.Derivative) else node
+
+    return expression.replace(lambda node: node.has(AppliedUndef), real)
+
+
 def _is_idle(impulse: sp.Expr, expression: sp.Expr) -> bool:
     """Whether its factor vanishes where it stands, as in the second derivative of |x|³."""
     argument, marker = impulse.args[0], sp.Dummy(real=True)
-    factor = expression.xreplace({impulse: marker}).diff(marker)
+    jets = {jet: sp.Dummy(real=True) for jet in jets_of([expression])}
+    factor = expression.xreplace({impulse: marker}).xreplace(jets).diff(marker)
+    argument = argument.xreplace(jets)
     for x in argument.free_symbols if len(impulse.args) == 1 else ():
         slope = argument.diff(x)
         if slope.is_number and slope and factor.subs(x, x - argument / slope).expand().is_zero:

@@ -1,7 +1,8 @@
 """Measured values of fields and outputs, as terms of the loss."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,24 @@ from lampinn.problem.columns import as_column, as_numbers
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Array, Points, Task, Term
 
-Data = Mapping[Any, Any] | str | os.PathLike[str]
-
 MEASURED = sp.Symbol("measured()", real=True)  # no declared name holds brackets
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Columns of one length, read once for any number of tasks."""
+
+    columns: dict[str, Array]
+    source: str | None = None
+    lines: Any = None  # in the source, of each row
+
+    def place(self, row: int) -> str:
+        if self.source is None:
+            return f"row {row} of the data (counting from 0)"
+        return f"{self.source}, line {self.lines[row]}"
+
+
+Data = Mapping[Any, Any] | str | os.PathLike[str] | Measurements
 
 
 def measurement_terms(family: Family, data: Data, task: Task | None) -> dict[Term, Points]:
@@ -25,7 +41,8 @@ def measurement_terms(family: Family, data: Data, task: Task | None) -> dict[Ter
     is given.
     """
     quantities = dict(zip(family.field_names, family.fields, strict=True)) | family.outputs
-    columns, place = _columns(family, data, list(quantities))
+    data = measurements_of(family, data)
+    columns, place = data.columns, data.place
     measured = {name: ~np.isnan(columns[name]) for name in quantities if name in columns}
     if not any(rows.any() for rows in measured.values()):
         raise InputError(f"the data hold no measured value of {' or '.join(quantities)}")
@@ -53,13 +70,13 @@ def measurement_terms(family: Family, data: Data, task: Task | None) -> dict[Ter
     }
 
 
-def _columns(
-    family: Family, data: Data, quantities: list[str]
-) -> tuple[dict[str, Array], Callable[[int], str]]:
-    """Columns of one length, and the words for a row's place in the data."""
+def measurements_of(family: Family, data: Data) -> Measurements:
+    if isinstance(data, Measurements):
+        return data
+    quantities = [*family.field_names, *family.outputs]
     if isinstance(data, str | os.PathLike):
         table = read_columns(data, family.coordinate_names, quantities)
-        return table.values, lambda row: f"{data}, line {table.lines[row]}"
+        return Measurements(table.values, str(data), table.lines)
     if not hasattr(data, "items"):
         raise InputError(f"data must be a CSV path or a mapping, not a {type(data).__name__}")
     given = {str(getattr(key, "name", key)): value for key, value in data.items()}
@@ -77,7 +94,7 @@ def _columns(
         arrays = {name: array.ravel() for name, array in arrays.items()}
     count = max(len(np.atleast_1d(arrays[name])) for name in family.coordinate_names)
     columns = {name: as_column(arrays[name], count, f"the data column {name}") for name in arrays}
-    return columns, lambda row: f"row {row} of the data (counting from 0)"
+    return Measurements({name: column.copy() for name, column in columns.items()})
 
 
 def _is_inside(family: Family, xs: Array, task: Task) -> Any:

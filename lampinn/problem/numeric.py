@@ -1,12 +1,19 @@
 """SymPy expressions as NumPy functions."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 _IN_NUMPY = {sp.sin, sp.cos, sp.tan, sp.exp, sp.log, sp.tanh, sp.Abs, sp.Piecewise}
+# SymPy prints & and | as reductions, which fail where one side is a number and the other an array.
+_BROADCASTING = {
+    join.__name__: SimpleNamespace(reduce=partial(reduce, join))
+    for join in (np.logical_and, np.logical_or)
+}
 
 
 @lru_cache(maxsize=4096)
@@ -27,4 +34,6 @@ def numeric(
     # SciPy's special functions take longer to import than many solves do.
     called = {call.func for body in bodies for call in body.atoms(sp.Function)}
     modules = ["numpy"] if called <= _IN_NUMPY else ["scipy", "numpy"]
-    return sp.lambdify(plain, bodies, modules=modules, cse=True, docstring_limit=0)
+    return sp.lambdify(
+        plain, bodies, modules=[_BROADCASTING, *modules], cse=True, docstring_limit=0
+    )

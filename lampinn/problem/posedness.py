@@ -5,7 +5,7 @@ What is certain to fail is refused. What may be meant, or mended by measurements
 
 import math
 from collections.abc import Iterator
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,28 +13,28 @@ import sympy as sp
 
 from lampinn.errors import InputError
 from lampinn.problem.counting import check_counts, short_boundaries
-from lampinn.problem.ends import boundary_of, ends_along, initial_places
+from lampinn.problem.ends import boundary_of, ends_along, initial_places, unconditioned_boundaries
+from lampinn.problem.geometry import Part
 from lampinn.problem.geometry.domain import probe_tasks
+from lampinn.problem.jumps import doubtful_jumps
 from lampinn.problem.probes import Gauge, parameter_values, probe_points, probes_of
-from lampinn.problem.structure import forms_of
-from lampinn.problem.terms import Array, Points, Term
+from lampinn.problem.sampling import is_covered_by_parts, patches_of
+from lampinn.problem.structure import floating_fields, forms_of
+from lampinn.problem.terms import Points, Task, Term
 
 if TYPE_CHECKING:
     from lampinn.problem.family import Family
-
-_SWITCHES = (sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, sp.Mod, sp.frac)
 
 
 @np.errstate(all="ignore")
 def doubts_about(family: "Family") -> list[str]:
     """The warnings that the declaration deserves. Raises InputError where it is ill-posed."""
-    if not family.has_fixed_domain:
-        for task, term in product(probe_tasks(family.moving_parameters), family.terms):
-            probe_points(family, term, family.centre | task)
+    for task in probe_tasks(family.moving_parameters):
+        _check_places(family, family.centre | task)
     points = {term: probe_points(family, term, family.centre) for term in family.terms}
     check_counts(family)
-    _check_jumps(family, points[family.terms[0]])
     return [
+        *doubtful_jumps(family),
         *short_boundaries(family, points),
         *_periodic_conditions(family),
         *_idle_conditions(family, points),
@@ -44,47 +44,25 @@ def doubts_about(family: "Family") -> list[str]:
     ]
 
 
+def _check_places(family: "Family", task: Task) -> None:
+    """Every term and integral has its place in this task, and every boundary its condition."""
+    for term in () if family.has_fixed_domain else family.terms:
+        probe_points(family, term, task)
+    for integral in family.integrals.values():
+        patches_of(family.domain, integral.over, task)
+    divided = {place.boundary for place in family.conditions if isinstance(place, Part)}
+    for name in divided - family.conditions.keys() - unconditioned_boundaries(family):
+        if not is_covered_by_parts(family, name, task):
+            values = ", ".join(f"{p.name} = {task[p.name]:g}" for p in family.moving_parameters)
+            raise InputError(
+                f"at {values} the parts of {name} leave some of it without a condition; "
+                f"give {name!r} one for the rest, or [] if that is free on purpose"
+            )
+
+
 def _gauges(family: "Family", term: Term, points: Points) -> list[Gauge]:
     values = parameter_values(family, family.centre)
     return [Gauge(probe, values) for probe in probes_of(family, term, points)]
-
-
-def _check_jumps(family: "Family", points: Points) -> None:
-    """SymPy drops the impulse of a Piecewise that it differentiates, and with it the interface."""
-    for index, form in enumerate(forms_of(family, family.equations)):
-        for jet, (slope, orders) in enumerate(zip(form.slopes, form.orders, strict=True)):
-            if sum(orders) < 2 or not slope.has(*_SWITCHES):
-                continue
-            for axis, x in enumerate(family.coordinates):
-                if orders[axis] and x != family.time:
-                    at = _jump(family, points, index, jet, axis)
-                    if at is not None:
-                        raise InputError(
-                            f"equation {index + 1} has a coefficient of its highest derivatives "
-                            f"that jumps at {x} = {at:.4g}. A discontinuous coefficient under a "
-                            "derivative needs an interface: declare the flux as a field q, with "
-                            f"the equations q/k = u.diff({x}) and one for q.diff({x}). If k stands "
-                            "outside the derivative, divide the equation by it"
-                        )
-
-
-def _jump(family: "Family", points: Points, equation: int, jet: int, axis: int) -> float | None:
-    """Where a slope jumps along an axis, by bisection between pairs of points."""
-
-    def slope(xs: Array) -> Array:
-        gauge = _gauges(family, family.terms[0], Points(xs, points.weights))[equation]
-        return np.broadcast_to(gauge.slopes()[jet], len(xs))
-
-    left, right = points.coordinates, points.coordinates.copy()
-    right[:, axis] = np.roll(left[:, axis], 1)
-    for _ in range(40):
-        middle = (left + right) / 2
-        at_middle = slope(middle)
-        in_left = (abs(at_middle - slope(left)) > abs(at_middle - slope(right)))[:, None]
-        left, right = np.where(in_left, left, middle), np.where(in_left, middle, right)
-    jumps = abs(slope(left) - slope(right)) > 1e-3 * np.mean(abs(slope(points.coordinates)))
-    jumps &= family.domain.contains(left, family.centre)
-    return float(left[jumps.argmax(), axis]) if jumps.any() else None
 
 
 def _periodic_conditions(family: "Family") -> Iterator[str]:
@@ -134,8 +112,7 @@ def _backward_diffusion(family: "Family", points: Points) -> Iterator[str]:
 
 def _free_modes(family: "Family", points: dict[Term, Points]) -> Iterator[str]:
     forms = [form for term in family.terms for form in forms_of(family, term.residuals)]
-    fixed = set().union(*(form.undifferentiated for form in forms))
-    floating = [name for f, name in enumerate(family.field_names) if f not in fixed]
+    floating = list(compress(family.field_names, floating_fields(family, family.terms)))
     for name in floating:
         at = ", ".join(f"{x}: ..." for x in family.coordinates if x != family.time)
         yield (

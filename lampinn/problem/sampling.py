@@ -34,11 +34,24 @@ def sample_term(
     """Evenly spread points, none on the edge of their set. An isolated point is taken once."""
     if not isinstance(count, int | np.integer) or count < 1:
         raise InputError(f"{term.name} needs a whole number of points, at least 1, not {count!r}")
-    parts = tuple(
-        key for key in family.conditions if isinstance(key, Part) and key.boundary == term.where
-    )
+    parts = _parts_of(family, term.where)
     found = scatter(patches_of(family.domain, term.where, task, parts), count, rng)
     return as_points(family.domain, found, term.where)
+
+
+def is_covered_by_parts(family: "Family", boundary: str, task: Task) -> bool:
+    if parts := _parts_of(family, boundary):
+        try:
+            patches_of(family.domain, boundary, task, parts)
+        except InputError:
+            return True
+    return False
+
+
+def _parts_of(family: "Family", where: Hashable) -> tuple[Part, ...]:
+    return tuple(
+        key for key in family.conditions if isinstance(key, Part) and key.boundary == where
+    )
 
 
 def as_points(domain: Domain, found: Sample, where: Hashable) -> Points:

@@ -1,5 +1,6 @@
 """Which fields each residual holds, to what order, and which of them it determines."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import permutations
@@ -10,12 +11,14 @@ import numpy as np
 import sympy as sp
 
 from lampinn.problem.expressions import field_of, jets_of, orders_of
-from lampinn.problem.terms import Array
+from lampinn.problem.symbols import Parameter
+from lampinn.problem.terms import Array, Term
 
 if TYPE_CHECKING:
     from lampinn.problem.family import Family
 
 ABSENT = -1000  # the order of a field that a residual does not hold
+SWITCHES = (sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, sp.Mod, sp.frac)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,31 @@ def form_of(
 
 def forms_of(family: "Family", residuals: tuple[sp.Expr, ...]) -> list[Form]:
     return [form_of(residual, family.fields, family.coordinates) for residual in residuals]
+
+
+def floating_fields(family: "Family", terms: Iterable[Term]) -> np.ndarray:
+    """[F]: which fields stand in none of these terms but through their derivatives."""
+    forms = (form for term in terms for form in forms_of(family, term.residuals))
+    held = set().union(*(form.undifferentiated for form in forms))
+    return np.array([field not in held for field in range(len(family.fields))])
+
+
+@lru_cache(maxsize=256)
+def step_levels(family: "Family", residuals: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
+    """Functions of place, free of the fields, at whose zeros a source or coefficient steps."""
+    whole = sp.Tuple(*residuals)
+    levels = {switch.lhs - switch.rhs for switch in whole.atoms(sp.core.relational.Relational)}
+    levels |= {switch.args[0] for switch in whole.atoms(sp.Heaviside, sp.sign)}
+    placed = (each for each in levels if each.has(*family.coordinates) and not jets_of([each]))
+    return tuple(sorted(placed, key=sp.default_sort_key))
+
+
+def switching_parameters(family: "Family") -> set[Parameter]:
+    """Those that move a step, such as the width of a heater."""
+    levels = sp.Tuple(
+        *(each for term in family.terms for each in step_levels(family, term.residuals))
+    )
+    return {parameter for parameter in family.parameters if levels.has(parameter)}
 
 
 def order_table(family: "Family", residuals: tuple[sp.Expr, ...], axis: int | None = None) -> Array:

@@ -37,6 +37,16 @@ class Points:
     def __len__(self) -> int:
         return len(self.weights)
 
+    def __add__(self, other: "Points") -> "Points":
+        values = {key: np.append(own, other.values[key]) for key, own in self.values.items()}
+        coordinates = np.concatenate([self.coordinates, other.coordinates])
+        return Points(coordinates, np.append(self.weights, other.weights), values)
+
+    def chosen(self, rows: np.ndarray | slice, factors: Array | float = 1) -> "Points":
+        """These rows, with their weights multiplied."""
+        values = {symbol: column[rows] for symbol, column in self.values.items()}
+        return Points(self.coordinates[rows], self.weights[rows] * factors, values)
+
 
 @dataclass(frozen=True, eq=False)
 class Scales:

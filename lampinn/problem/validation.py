@@ -8,10 +8,10 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from lampinn.errors import InputError
-from lampinn.problem.ends import boundary_of, ends_along
+from lampinn.problem.ends import boundary_of, ends_along, unconditioned_boundaries
 from lampinn.problem.expressions import check_lowerable
 from lampinn.problem.geometry import Part, Point
-from lampinn.problem.sampling import patches_of
+from lampinn.problem.sampling import is_covered_by_parts
 from lampinn.problem.symbols import normal
 from lampinn.problem.trees import from_tree, to_tree
 
@@ -97,28 +97,19 @@ def _check_places(family: "Family") -> None:
                 f"{name!r} matches no part of the boundary{hint}; "
                 f"the boundaries are {', '.join(boundaries)}"
             )
-    exempt = {name for name, ends in ends_along(family, family.time).items() if ends == {"high"}}
-    exempt.update(name for x in family.periodic for name in ends_along(family, x))
+    for place in family.conditions:
+        if isinstance(place, Part):
+            _check_part(family, place)
+    exempt = unconditioned_boundaries(family)
     missing = [name for name in boundaries if name not in exempt and name not in family.conditions]
-    if missing := [name for name in missing if not _is_covered_by_parts(family, name)]:
+    if missing := [
+        name for name in missing if not is_covered_by_parts(family, name, family.centre)
+    ]:
         timeless = family.time is None and "t_max" in missing
         raise InputError(
             f"no entry in conditions for {', '.join(missing)}; give each boundary a condition, "
             f"or [] if it is free on purpose{'. If t is time, pass time=t' if timeless else ''}"
         )
-
-
-def _is_covered_by_parts(family: "Family", name: str) -> bool:
-    parts = tuple(p for p in family.conditions if isinstance(p, Part) and p.boundary == name)
-    for part in parts:
-        _check_part(family, part)
-    if not parts:
-        return False
-    try:
-        patches_of(family.domain, name, family.centre, parts)
-    except InputError:
-        return True
-    return False
 
 
 def _check_part(family: "Family", part: Part) -> None:

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+from lampinn.solvers.threads import stop_if_abandoned
+
 
 @dataclass
 class Budget:
@@ -25,6 +27,7 @@ class Budget:
 
     def spend(self, columns: int, rows: int, loss: float | None = None) -> None:
         """For normal equations of this size; a step, if it has a loss."""
+        stop_if_abandoned()
         self.work -= (rows + columns) * columns * (columns + 400)
         if loss is not None:
             self.steps -= 1

@@ -9,7 +9,7 @@ from lampinn.kernels import Bound
 from lampinn.problem.terms import Array, Points, Task, Term
 from lampinn.solvers.cells import Cells, adapted_cells, even_cells
 from lampinn.solvers.handover import handed_over, handover
-from lampinn.solvers.subproblem import Subproblem, chosen
+from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import stacked
 from lampinn.solvers.windows import Networks, Window
 
@@ -78,7 +78,8 @@ class Collocation:
         return {t: residuals[bound.spans[t]].reshape(-1, len(points[t])).sum(0) for t in points}
 
     def _thinned(self, edges: dict[Term, Points]) -> dict[Term, Points]:
-        return edges | {t: chosen(edges[t], *pick) for t, pick in self._picks.items()}
+        edges = edges | {t: edges[t].chosen(*pick) for t, pick in self._picks.items()}
+        return edges | {t: edges[t] + at for t, at in self._sub.pulses.items() if t in edges}
 
 
 def _thinning(misfit: Array, count: int) -> tuple[np.ndarray, Array]:

@@ -9,6 +9,7 @@ from lampinn.problem.structure import forms_of
 from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
+from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import Marquardt
 from lampinn.solvers.modules import Recipe
 from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
@@ -50,7 +51,10 @@ def pooled(sub: Subproblem, guides: Sequence[Networks], recipe: Recipe) -> list[
     recipe *= sub.richness * max(1, guide.shape.width / 16) / len(sub.family.fields) ** 0.5
     varied = variations([guide, guide, *others], recipe.variations, sub.rng)
     trained = stacked([guide, *map(silenced, others), *varied])
-    return [*trained, *waves(sub.family, recipe.waves, sub.rng)]
+    kinked = kinks(
+        sub, (recipe.variations + recipe.waves) / (Recipe.variations + Recipe.waves) / sub.richness
+    )
+    return [*trained, *kinked, *waves(sub.family, recipe.waves, sub.rng)]
 
 
 def compose(

@@ -15,6 +15,7 @@ from numpy.linalg import norm
 from lampinn.problem.terms import Array
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.floating import floating
+from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import MOST_WEIGHTS, guide_of
 from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
@@ -28,8 +29,8 @@ _LEAST_GAIN = 5e-3  # error for each unit of residual
 _FURTHER = 0.3
 _LEAST_SHARE = 0.7  # of the guide's weights, in unknowns
 _DENSITY = 1.4
-# A field is taken for a constant when its variation is of the size of its error, and this small
-# beside its scale.
+# A field is taken for a constant when its variation is of the size of its error, and both are
+# this small beside its scale.
 _FLAT = 1e-3
 
 
@@ -58,7 +59,8 @@ class Spread:
     @property
     def relative(self) -> Array:
         """[...]: the worst field's relative L2 error."""
-        flat = self.deviation <= np.minimum(4 * self.error, _FLAT * self.amplitude)
+        flat = np.maximum(self.deviation, self.error) <= _FLAT * self.amplitude
+        flat &= self.deviation <= 4 * self.error
         flat |= self.deviation <= 1e-9 * self.amplitude
         error = np.where(flat, np.maximum(self.error, self.deviation), self.error)
         relative = error / np.where(flat, self.amplitude, self.deviation)
@@ -92,6 +94,7 @@ class Linearisation:
         pool = [
             *solution,
             *variations([guide], round(max(_FURTHER * trained, least, 64)), sub.rng),
+            *kinks(sub, _FURTHER),
             *waves(sub.family, round(_FURTHER * own_waves) or 32, sub.rng, own_waves),
         ]
         self.collocation = Collocation(

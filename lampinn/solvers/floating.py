@@ -5,18 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from lampinn.problem.structure import forms_of
+from lampinn.problem.structure import floating_fields
 from lampinn.solvers.solution import quadrature_points
 from lampinn.solvers.subproblem import Problem
 from lampinn.solvers.windows import Window, values_of
 
 
 def floating(problem: Problem) -> np.ndarray:
-    """[F]: which fields stand in no term but through their derivatives."""
-    family = problem.family
-    residuals = tuple(each for term in (*family.terms, *problem.data) for each in term.residuals)
-    held = set().union(*(form.undifferentiated for form in forms_of(family, residuals)))
-    return np.array([field not in held for field in range(len(family.fields))])
+    """[F]: which they are."""
+    return floating_fields(problem.family, (*problem.family.terms, *problem.data))
 
 
 def centred(problem: Problem, windows: Sequence[Window]) -> tuple[Window, ...]:

@@ -16,7 +16,7 @@ from lampinn.solvers.windows import Window, values_of
 @lru_cache(maxsize=64)
 def can_march(family: Family) -> bool:
     """Whether the earlier times are independent of the later ones."""
-    if family.time is None or family.time in family.periodic or not _carried(family):
+    if family.time is None or not _carried(family):
         return False
     axis, task = family.coordinates.index(family.time), family.centre
     low, high = (bound[axis] for bound in family.domain.bounds(task))

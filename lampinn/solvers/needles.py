@@ -1,38 +1,93 @@
-"""Sources so narrow that collocation points would pass them by."""
+"""Sources and pulses so narrow that collocation points would pass them by."""
+
+from functools import lru_cache, reduce
 
 import numpy as np
 import sympy as sp
 
+from lampinn.errors import InputError
 from lampinn.problem.family import Family
+from lampinn.problem.geometry.domain import probe_tasks
 from lampinn.problem.numeric import numeric
+from lampinn.problem.sampling import sample_term
 from lampinn.problem.structure import forms_of
-from lampinn.problem.terms import Array, Scales, Task
+from lampinn.problem.terms import Array, Points, Task, Term
 
 _SCANNED = 60_000
 _MOST = 24
-_CONTRAST = 5  # over what all but a hundredth of the domain stays below
+_CONTRAST = 5  # over what all but a hundredth of the points stay below
 
 
-def needles(family: Family, task: Task, scales: Scales) -> Array:
-    """Points [N, D] at which a source or coefficient stands far above its usual size."""
-    bodies, levels = [], [sp.Symbol(f"level({field})", real=True) for field in family.fields]
-    for form in forms_of(family, family.equations):
+def needles(family: Family, term: Term, task: Task, levels: Array) -> Points | None:
+    """Where a source or coefficient of the term stands far out, with the fields at `levels`.
+
+    The points' weights add up to the size of those places.
+    """
+    bodies, symbols = _suspects(family, term)
+    if not bodies:
+        return None
+    scan = sample_term(family, term, task, _SCANNED, np.random.default_rng(0))
+    function = numeric(bodies, (*family.coordinates, *scan.values, *family.parameters, *symbols))
+    parameters = (np.float64(task[name]) for name in family.parameter_names)
+    with np.errstate(all="ignore"):
+        found = function(*scan.coordinates.T, *scan.values.values(), *parameters, *levels)
+    stands_for = np.zeros(len(scan))
+    for values in np.nan_to_num(found):
+        usual = np.median(values)
+        excess = np.abs(values - usual)
+        least = max(_CONTRAST * np.quantile(excess, 0.99), 1e-3 * excess.max(), 1e-9 * abs(usual))
+        top = np.flatnonzero(excess > least)
+        # In the order of the scan, so that a tall needle does not crowd out the others.
+        stride = len(top) // _MOST + 1
+        stands_for[top[::stride]] = stride
+    if not stands_for.any():
+        return None
+    if term.where is not None:  # In the interior, cells are split towards a needle instead.
+        stands_for = np.maximum(stands_for, _flanks(scan.coordinates, stands_for))
+    rows = np.flatnonzero(stands_for)
+    return scan.chosen(rows, stands_for[rows])
+
+
+def _flanks(xs: Array, stands_for: Array) -> Array:
+    """Ever sparser points around the marked ones, or a network could widen a pulse unseen."""
+    unit = xs / np.maximum(np.ptp(xs, axis=0), 1e-300)
+    gaps = reduce(np.minimum, (np.abs(unit - at).max(axis=1) for at in unit[stands_for > 0]))
+    ranks = np.unique(np.geomspace(stands_for.sum(), len(xs) / 20, 4 * _MOST).astype(int))
+    flanks = np.zeros(len(xs))
+    flanks[np.argsort(gaps)[ranks[:-1]]] = np.diff(ranks)
+    return flanks
+
+
+@lru_cache(maxsize=64)
+def has_needles(family: Family) -> bool:
+    """Whether tasks need points of their own, as far as the corners of the ranges show."""
+    levels = np.ones(len(family.fields))
+    try:
+        return any(
+            needles(family, term, task, levels) is not None
+            for task in probe_tasks(family.parameters)[:17]
+            for term in family.terms
+        )
+    except InputError:
+        return True
+
+
+@lru_cache(maxsize=1024)
+def _suspects(family: Family, term: Term) -> tuple[tuple[sp.Expr, ...], tuple[sp.Symbol, ...]]:
+    """The sources and coefficients that could be narrow, and a symbol for each field's level."""
+    bodies, levels = [], tuple(sp.Symbol(f"level({field})", real=True) for field in family.fields)
+    for form in forms_of(family, term.residuals):
         jets = zip(form.variables, form.fields, form.orders, strict=True)
         state = {jet: sp.S.Zero if any(orders) else levels[field] for jet, field, orders in jets}
         parts = (part.xreplace(state) for part in (form.body, *form.slopes))
-        bodies += [part for part in parts if part.has(*family.coordinates)]
-    if not bodies:
-        return np.empty((0, len(family.coordinates)))
+        bodies += [part for part in parts if not _is_broad(part, family.coordinates)]
+    return tuple(bodies), levels
 
-    function = numeric(tuple(bodies), (*family.coordinates, *family.parameters, *levels))
-    xs = family.domain.interior(_SCANNED, task, np.random.default_rng(0)).coordinates
-    parameters = (np.float64(task[name]) for name in family.parameter_names)
-    with np.errstate(all="ignore"):
-        sizes = np.nan_to_num(np.abs(function(*xs.T, *parameters, *scales.offset)))
-    found = []
-    for size in sizes:
-        top = np.flatnonzero(size > _CONTRAST * np.quantile(size, 0.99))
-        # In the order of the scan, so that a tall needle does not crowd out the others.
-        top = top[size[top] > 1e-3 * size.max()]
-        found.append(top[:: len(top) // _MOST + 1])
-    return xs[np.concatenate(found)]
+
+def _is_broad(expression: sp.Basic, coordinates: tuple[sp.Symbol, ...]) -> bool:
+    """Sums and products of waves and low powers have no narrow peak."""
+    if expression.is_Atom or isinstance(expression, sp.sin | sp.cos):
+        return True
+    if expression.is_Add or expression.is_Mul or (expression.is_Pow and expression.exp in range(9)):
+        return all(_is_broad(argument, coordinates) for argument in expression.args)
+    return not expression.has(*coordinates)

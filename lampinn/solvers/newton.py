@@ -98,20 +98,18 @@ class NewtonSolver:
     def estimate(self, solution: Solution) -> float:
         """The relative L2 error of any solution, such as one by Adam."""
         found: list[Estimate] = []
-        for sub, window in self._subproblems(solution, None):
+        for sub, window in self._subproblems(solution):
             found.append(estimate(sub, window.networks, earlier=found[-1] if found else None))
         return float(reduce(add, (each.whole for each in found)).relative)
 
     @threads.solving()
-    def linearised(
-        self, solution: Solution, tasks: Sequence[Task], data: Data | None = None
-    ) -> list[Solution]:
+    def linearised(self, solution: Solution, tasks: Sequence[Task]) -> list[Solution]:
         """Solutions of nearby tasks, each one Gauss-Newton step from `solution`.
 
         They share points and features, so their differences are derivatives free of noise.
         """
         moved: list[list[Window]] = [[] for _ in tasks]
-        for sub, window in self._subproblems(solution, data):
+        for sub, window in self._subproblems(solution):
             linearisation = Linearisation(sub, window.networks)
             for task, windows in zip(tasks, moved, strict=True):
                 bound = linearisation.collocation.rebound(task, windows[-1] if windows else None)
@@ -120,8 +118,11 @@ class NewtonSolver:
                 else:
                     residuals = sub.residuals(window.networks, bound)
                 windows.append(linearisation.corrected(linearisation.equations.step(residuals)))
+        problem = self._problem(solution.parameters, solution.data)
         return [
-            replace(solution, parameters=task, windows=tuple(windows))
+            replace(
+                solution, parameters=task, windows=centred(replace(problem, task=task), windows)
+            )
             for task, windows in zip(tasks, moved, strict=True)
         ]
 
@@ -159,6 +160,7 @@ class NewtonSolver:
             self._backend_name,
             np.array(budget.losses),
             message,
+            data,
         )
 
     def _guarded(self, task: Task, tol: float, steps: int | None, data: Data | None) -> Solution:
@@ -210,10 +212,8 @@ class NewtonSolver:
     def _backend_name(self) -> str:
         return kernel_for(self.family, self.backend).backend
 
-    def _subproblems(
-        self, solution: Solution, data: Data | None
-    ) -> Iterator[tuple[Subproblem, Window]]:
-        problem, previous = self._problem(solution.parameters, data), None
+    def _subproblems(self, solution: Solution) -> Iterator[tuple[Subproblem, Window]]:
+        problem, previous = self._problem(solution.parameters, solution.data), None
         spans = pairwise((0.0, *Module.of(self.family, problem.task, solution.windows).ends))
         for span, window in zip(spans, solution.windows, strict=True):
             yield Subproblem(problem, *span, previous, window.scales), window

@@ -68,13 +68,10 @@ def score_against(
 
 
 def _reference_metric(solution: Solution, xs: Array, reference: Mapping[str, Array]) -> Array:
-    """NaN where the metric needs derivatives that the reference does not give."""
+    """NaN where the metric needs a field that the reference does not give."""
     family, quantities = solution.family, solution.quantities
     known = {quantities[name]: np.ravel(values) for name, values in reference.items()}
     metric: Any = family.metric
-    if isinstance(family.reference, dict) and not set(jets_of([metric])) <= set(known):
-        exact = {quantities[name]: value for name, value in family.reference.items()}
-        metric = metric.subs(exact).doit()
     if metric not in known and not set(jets_of([metric])) <= set(known):
         return np.full(len(xs), np.nan)
     function = numeric((metric,), (*known, *family.coordinates, *family.parameters))

@@ -95,7 +95,7 @@ class Search:
             noise = self.observations.noise(misfits, len(unit), self.tol)
             rows = self._rows(solution, noise)
             residuals = rows(solution)
-            sides = neighbours(self.solver, solution, self.unknown, self.assimilated)
+            sides = neighbours(self.solver, solution, self.unknown)
             jacobian = np.nan_to_num(np.column_stack([side.slope(rows) for side in sides]))
             sizes = np.repeat(self.observations.spreads, self.observations.counts) / noise
             inverse, blind = _inverse(jacobian, 10 * self.tol * np.sqrt(np.mean(sizes**2)))

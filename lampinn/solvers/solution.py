@@ -14,6 +14,7 @@ from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.quadrature import quadrature
+from lampinn.problem.measurements import Data
 from lampinn.problem.sampling import as_points, patches_of
 from lampinn.problem.terms import Array, Points, Task
 from lampinn.solvers.queries import Outside, stacked
@@ -43,6 +44,7 @@ class Solution:
     backend: str
     history: Any = None
     message: str = ""
+    data: Data | None = None  # the measurements that it was fitted to
 
     def __repr__(self) -> str:
         task = "".join(f" {name}={value:g}" for name, value in self.parameters.items())
@@ -91,7 +93,7 @@ class Solution:
         self, name: str, parameter: Any, points: Mapping[Any, ArrayLike] | None = None
     ) -> Array | float:
         """The derivative in a parameter of an integral, or of a field or output at fixed points."""
-        parameter = str(parameter)
+        name, parameter = _name(name), str(parameter)
         self.family.task(self.parameters | {parameter: 1.0})
         if name in self.family.integrals:
             if points is not None:
@@ -157,13 +159,15 @@ class Solution:
     def _derivative(self, measure: Callable[["Solution"], Any], parameter: str) -> Any:
         if self.status == "diverged":
             return measure(self)
+        from lampinn.solvers.sensitivity import neighbours_by_name
+
+        if parameter not in self._neighbours:
+            self._neighbours.update(neighbours_by_name(self, parameter, self._local_backend))
         return self._neighbours[parameter].derivative(measure, parameter)
 
     @cached_property
     def _neighbours(self) -> dict[str, "Neighbours"]:
-        from lampinn.solvers.sensitivity import neighbours_by_name
-
-        return neighbours_by_name(self, self._local_backend)
+        return {}
 
     @property
     def _local_backend(self) -> str:
@@ -172,13 +176,18 @@ class Solution:
 
     def _chosen(self, names: Iterable[str] | str | None) -> dict[str, sp.Expr]:
         known = self.quantities
-        listed = list(known if names is None else [names] if isinstance(names, str) else names)
+        one = isinstance(names, str | sp.Basic)
+        listed = [*map(_name, known if names is None else [names] if one else names)]
         for name in listed:
             if name not in known:
                 raise InputError(
                     f"{name!r} is not among the fields and outputs: {', '.join(known)}"
                 )
         return {name: known[name] for name in listed}
+
+
+def _name(quantity: Any) -> str:
+    return getattr(quantity, "name", quantity)
 
 
 def quadrature_points(family: Family, over: Any, task: Task) -> Points:

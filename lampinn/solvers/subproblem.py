@@ -86,8 +86,18 @@ class Subproblem:
     @cached_property
     def needles(self) -> Array:
         """The scaled points of this window that no collocation may pass by."""
-        scaled = self.scales.scaled(needles(self.family, self.task, self.declared))
+        found = needles(self.family, self.family.terms[0], self.task, self.declared.offset)
+        scaled = self.scales.scaled(
+            found.coordinates if found else np.empty((0, len(self.scales.centre)))
+        )
         return scaled[(np.abs(scaled) <= 1).all(axis=1)]
+
+    @cached_property
+    def pulses(self) -> dict[Term, Points]:
+        """The same for the conditions, such as a flash of heat, in the user's units."""
+        family, levels = self.family, self.declared.offset
+        found = {term: needles(family, term, self.task, levels) for term in family.terms[1:]}
+        return {term: kept for term, at in found.items() if at and (kept := self._within(at))}
 
     @cached_property
     def spot_checks(self) -> Array:
@@ -161,7 +171,7 @@ class Subproblem:
         if (self.first, self.last) == (0, 1):
             return points
         times = points.coordinates[:, self._time_axis]
-        return chosen(points, (self.start <= times) & (times < self.end))
+        return points.chosen((self.start <= times) & (times < self.end))
 
     def edges(self, count: int, seed: int, task: Task) -> dict[Term, Points]:
         """About `count` even points for each condition that holds in this window."""
@@ -171,7 +181,8 @@ class Subproblem:
         for term in self._conditions:
             within = self._within(sample_term(self.family, term, task, drawn, rng))
             if len(within):
-                points[term] = chosen(within, slice(None, None, max(1, round(len(within) / count))))
+                stride = max(1, round(len(within) / count))
+                points[term] = within.chosen(slice(None, None, stride), stride)
         if self.previous:
             arguments = (self.previous, self._first_instant(count, rng), self.problem.backend)
             points[handover(self.family)] = handed_over(self.family, task, *arguments)
@@ -192,8 +203,3 @@ def kernel_for(family: Family, backend: str, terms: Sequence[Term] | None = None
     """Networks this small leave a GPU idle between launches, so "auto" stays on the CPU."""
     device = "cpu" if backend == "auto" else None
     return Kernel(family, terms, backend=backend, device=device)
-
-
-def chosen(points: Points, rows: np.ndarray | slice, factors: Array | float = 1) -> Points:
-    values = {symbol: column[rows] for symbol, column in points.values.items()}
-    return Points(points.coordinates[rows], points.weights[rows] * factors, values)

@@ -14,6 +14,7 @@ from lampinn.kernels import Bound
 from lampinn.network import Shape
 from lampinn.problem.geometry.domain import probe_tasks
 from lampinn.problem.scaling import task_scales
+from lampinn.problem.structure import switching_parameters
 from lampinn.problem.terms import Array, Scales, Task
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import DAMPING, collocation_for, is_linear, pooled
@@ -21,6 +22,7 @@ from lampinn.solvers.estimate import Linearisation
 from lampinn.solvers.floating import floating
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import Module, Recipe
+from lampinn.solvers.needles import has_needles
 from lampinn.solvers.spaces import Features
 from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.windows import Window
@@ -82,9 +84,9 @@ def can_superpose(problem: Problem, modules: Sequence[Module]) -> bool:
         return False
     if any(len(module.ends) > 1 for module in modules) or floating(problem).any():
         return False
-    sub, tasks = Subproblem(problem), probe_tasks(family.parameters)[:9]
-    if len(sub.needles):  # they may move with the task, and these points do not
+    if switching_parameters(family) or has_needles(family):  # Points and features do not follow.
         return False
+    sub, tasks = Subproblem(problem), probe_tasks(family.parameters)[:9]
     try:
         scales = [task_scales(family, task) for task in tasks]
         bounds = _bound(sub, Collocation(sub, density=0.1).bound, tasks, scales)

@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,6 +37,7 @@ class _SerialBlas:
 
 
 _SERIAL_BLAS = _SerialBlas()
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextmanager
@@ -55,9 +57,16 @@ def on_one_thread(function: Callable[..., Result], *arguments: Any) -> Result:
 
 @contextmanager
 def pool() -> Iterator[ThreadPoolExecutor]:
-    """A worker for each core. Work that has not begun is dropped on leaving."""
-    executor = ThreadPoolExecutor(thread_count())
+    """A worker for each core. On leaving, as by Ctrl-C, their work is dropped."""
+    abandoned = threading.Event()
+    executor = ThreadPoolExecutor(thread_count(), initializer=_abandoned.set, initargs=(abandoned,))
     try:
         yield executor
     finally:
+        abandoned.set()
         executor.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError

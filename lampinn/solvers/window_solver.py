@@ -11,6 +11,7 @@ from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import compose, guides_among
 from lampinn.solvers.estimate import Estimate, Spread, estimate
+from lampinn.solvers.kinks import has_steps
 from lampinn.solvers.marquardt import Marquardt, squared
 from lampinn.solvers.modules import MOST_WEIGHTS, Recipe
 from lampinn.solvers.refinement import cold_start, descend
@@ -65,7 +66,7 @@ class WindowSolver:
         sub, recipe = self._sub, self._sub.problem.recipe
         starts = [start for start in starts if start.shape.size <= 2 * MOST_WEIGHTS]
         guide, *others = guides_among(sub, starts) or [cold_start(sub, self._budget)]
-        if recipe and starts and not self._budget.spent:
+        if recipe and (starts or has_steps(sub.family)) and not self._budget.spent:
             self._compose([guide, *others], recipe, last_resort=False)
         # Composing about a guide gains a digit or so, which refinement need not supply.
         aim = self._enough * (100 if recipe else 1)
@@ -106,21 +107,23 @@ class WindowSolver:
 
     def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
         """Again on more points or features while that looks likely to do; error over target."""
-        smaller_loss = math.inf
+        # At a step, more features gain what no refinement of a smooth network does.
+        smaller_loss, stepped = math.inf, has_steps(self._sub.family)
         while True:
             density = self._density
             composed, loss = compose(self._sub, guides, recipe, density, self._budget, self._enough)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
             excess = math.sqrt(loss / self._enough)
             # The noise in measurements keeps the loss up, however good the solution.
-            if excess < 3 or last_resort or self._budget.spent or self._sub.problem.data:
+            if excess < 3 or last_resort or stepped or self._budget.spent or self._sub.problem.data:
                 excess = self._judge(composed, loss).error / self._target
             if self._is_done:
                 return excess
             if self._density > density and excess < 3:
                 continue
             # A larger pool cuts the error no more than the last enlargement did.
-            hope = min(math.sqrt(smaller_loss / max(loss, 1e-300)), 100 if recipe.is_smooth else 3)
+            most = 100 if recipe.is_smooth or stepped else 3
+            hope = min(math.sqrt(smaller_loss / max(loss, 1e-300)), most)
             if excess > hope or 2 * unknowns_of(composed) > MOST_WEIGHTS:
                 return excess
             recipe, smaller_loss = recipe.enlarged(), loss

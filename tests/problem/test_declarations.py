@@ -8,7 +8,7 @@ import lampinn as lp
 pytestmark = pytest.mark.filterwarnings("error")
 
 x, y, t = lp.coordinates("x y t")
-k = lp.parameter("k", 1, 3)
+j, k = lp.parameter("j", 1, 3), lp.parameter("k", 1, 3)
 w, q = lp.fields("w q", x)
 u, v, p = lp.fields("u v p", x, y)
 h = lp.fields("h", x, t)
@@ -86,6 +86,16 @@ REFUSED = {
     "fourth order in x and has two conditions": lambda: line(w.diff(x, 4)),
     "need an equation each": lambda: square(STOKES[:2], [u - y, v]),
     "jumps at x = 0.4.* needs an interface": lambda: line((LAYERS * w.diff(x)).diff(x)),
+    "jumps at x = 0.3": lambda: line((sp.Piecewise((k, x < 0.3), (j, True)) * w.diff(x)).diff(x)),
+    "jumps at w = 350": lambda: line(
+        (sp.Piecewise((2.2, w < 350), (0.6, True)) * w.diff(x)).diff(x), w - 300, w - 400
+    ),
+    "at j = 3, k = 1 the parts of y_max leave": lambda: square(
+        changes={"y_max": None, lp.Part("y_max", 4 * x < k): u, lp.Part("y_max", 4 * x >= j): u - 1}
+    ),
+    "x_max where y > 30 matches no part": lambda: square(
+        outputs={"total": lp.integral(u, over=lp.Part("x_max", y > 30))}
+    ),
     "DiracDelta.* interface": lambda: line(((1 + sp.Heaviside(x - 0.5)) * w.diff(x)).diff(x)),
     r"gamma\(w\(x\)\) applies gamma to a field": lambda: line(w.diff(x, 2) + sp.gamma(w)),
     "of order 5, and the limit is 4": lambda: line(w.diff(x, 5)),
@@ -146,6 +156,7 @@ DOUBTED = {
         laplacian(laplacian(u)) - 1, [u, laplacian(u)], {"x_max": u}
     ),
     "no effect on y_min": lambda: square(changes={"y_min": lp.normal(x) * u.diff(x)}),
+    "declare the product as the field": lambda: line((LAYERS * w).diff(x), w - 1, []),
     "is a sign wrong": lambda: evolving(h.diff(t) + k * h.diff(x, 2), PLUCKED),
 }
 
@@ -166,6 +177,13 @@ WELL_POSED = {
     "kink in a coefficient": lambda: line(
         (sp.Piecewise((1, x < 0.5), (2 * x, True)) * w.diff(x)).diff(x)
     ),
+    "kink in the field": lambda: line(
+        (sp.Piecewise((1, w < 0.5), (2 * w, True)) * w.diff(x)).diff(x)
+    ),
+    "power-law fluid": lambda: line((abs(w.diff(x)) ** 0.5 * w.diff(x)).diff(x) + 1),
+    "power law with a sign": lambda: line((sp.sign(w.diff(x)) * abs(w.diff(x)) ** 1.5).diff(x) + 1),
+    "mixing length": lambda: line(((1 + x**2 * abs(w.diff(x))) * w.diff(x)).diff(x) + 1),
+    "complementary error function": lambda: line(w.diff(x, 2) + sp.erfc(w)),
     "two materials by their flux": lambda: line([q - LAYERS * w.diff(x), q.diff(x)], w, q - 1),
     "axis left free": lambda: line(w.diff(x, 2) + w.diff(x) / x + 4, [], w),
     "axis multiplied out": lambda: line((x * w.diff(x)).diff(x) + 4 * x, [], w),

@@ -1,0 +1,114 @@
+"""Steps, pulses and kinks, which sampled points and symbolic derivatives both tend to miss."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from scipy.integrate import quad
+
+import lampinn as lp
+from lampinn.solvers.modules import Modules
+from lampinn.solvers.newton import NewtonSolver
+
+x, y, t = lp.coordinates("x y t")
+T = lp.fields("T", x)
+ROD = lp.Box({x: (0, 1)})
+XS = {"x": np.linspace(0, 1, 21)}
+
+
+def solved(family, task=None, **options):
+    return NewtonSolver(family, Modules()).solve(task or {}, **options)
+
+
+def step(near, condition, far):
+    return sp.Piecewise((near, condition), (far, True))
+
+
+def loaded_beam():
+    """Simply supported, and loaded beyond x = 0.6."""
+    exact = step((x - 0.6) ** 4 / 24, x > 0.6, 0) - 0.08 * x**3 / 6 + (0.08 / 6 - 0.4**4 / 24) * x
+    ends = dict.fromkeys(ROD.boundaries, (T, T.diff(x, 2)))
+    return lp.Family("beam", ROD, T.diff(x, 4) - sp.Heaviside(x - 0.6), ends, reference={T: exact})
+
+
+def layered_wall():
+    q, k = lp.fields("q", x), step(0.5, abs(x - 0.005) < 0.005, 50)
+    exact = step(300 + 2000 * x, x < 0.01, 320 + 20 * (x - 0.01))
+    equations, ends = [q / k - T.diff(x), q.diff(x)], {"x_min": T - 300, "x_max": q - 1000}
+    return lp.Family("wall", lp.Box({x: (0, 0.02)}), equations, ends, reference={T: exact})
+
+
+def heater_on_a_timer():
+    u, rate, mode = lp.fields("u", x, t), sp.pi**2, sp.sin(sp.pi * x)
+    exact = (sp.exp(-rate * sp.Max(t - 0.37, 0)) - sp.exp(-rate * t)) * mode / rate
+    equation = u.diff(t) - u.diff(x, 2) - step(mode, t < 0.37, 0)
+    domain, ends = lp.Box({x: (0, 1), t: (0, 1)}), dict.fromkeys(("t_min", "x_min", "x_max"), u)
+    return lp.Family("timer", domain, equation, ends, time=t, reference={u: exact})
+
+
+def disc_with_a_hot_core():
+    u, square = lp.fields("u", x, y), x**2 + y**2
+    exact = step(0.16 - square - 0.16 * sp.log(0.16), square < 0.16, -0.16 * sp.log(square))
+    equation = u.diff(x, 2) + u.diff(y, 2) + step(4, sp.sqrt(square) < 0.4, 0)
+    disc = lp.Ball({x: 0, y: 0}, 1, name="rim")
+    return lp.Family("disc", disc, equation, {"rim": u}, reference={u: exact})
+
+
+@pytest.mark.parametrize(
+    "make", [loaded_beam, layered_wall, heater_on_a_timer, disc_with_a_hot_core]
+)
+def test_a_step_costs_no_accuracy(make, assert_right):
+    family = make()
+    assert_right(solved(family, steps=60), family)
+
+
+def test_the_sensitivity_to_the_end_of_a_heater():
+    """Beyond the heater, T = a²(1 − x)/2."""
+    a = lp.parameter("a", 0.2, 0.8)
+    heater = sp.Piecewise((1, x < a), (0, True))
+    family = lp.Family("heater", ROD, T.diff(x, 2) + heater, {"x_min": T, "x_max": T})
+    solution = solved(family, {"a": 0.43})
+    assert solution.sensitivity(T, a, {"x": 0.6}) == pytest.approx(0.43 * 0.4, rel=1e-3)
+
+
+def test_a_sensitivity_keeps_to_the_measurements():
+    """With T(0) = 0 and T(1/2) = 1, T = 2x + a(x − 2x²)/4."""
+    a = lp.parameter("a", 1, 3)
+    family = lp.Family("open", ROD, T.diff(x, 2) + a, {"x_min": T, "x_max": []}, check=False)
+    solution = solved(family, {"a": 2}, data={"x": [0.5], "T": [1.0]})
+    assert solution.sensitivity("T", "a", {"x": 1}) == pytest.approx(-0.25, abs=1e-3)
+
+
+def test_the_sensitivity_of_a_floating_field_has_a_mean_of_zero():
+    a = lp.parameter("a", 1, 3)
+    ends = {"x_min": T.diff(x), "x_max": T.diff(x) - a}
+    solution = solved(lp.Family("floating", ROD, T.diff(x, 2) - a, ends, check=False), {"a": 2})
+    expected = XS["x"] ** 2 / 2 - 1 / 6
+    np.testing.assert_allclose(solution.sensitivity("T", "a", XS), expected, atol=1e-3)
+
+
+def test_a_power_law_fluid():
+    """The stress |T′|^½ T′ is 2 − x."""
+    stress = abs(T.diff(x)) ** 0.5 * T.diff(x)
+    family = lp.Family("paste", ROD, stress.diff(x) + 1, {"x_min": T, "x_max": stress - 1})
+    expected = [quad(lambda s: (2 - s) ** (2 / 3), 0, end)[0] for end in XS["x"]]
+    np.testing.assert_allclose(solved(family).evaluate(XS)["T"], expected, atol=1e-4)
+
+
+def test_a_source_under_a_condition_on_both_a_parameter_and_a_place():
+    on = lp.parameter("on", 0, 1)
+    source = sp.Piecewise((2, (on > 0.5) & (x < 2)), (0, (on < 0) | (x < 2)))
+    family = lp.Family("switch", ROD, T.diff(x, 2) + source, {"x_min": T, "x_max": T})
+    assert solved(family, {"on": 1}).evaluate({"x": 0.5})["T"] == pytest.approx(0.25, rel=1e-4)
+
+
+def test_a_flash_on_a_boundary_is_never_overlooked():
+    """It leaves the insulated rod 3 degrees warmer."""
+    u = lp.fields("u", x, t)
+    flash = sp.Piecewise((15_000, (t > 0.1) & (t < 0.1002)), (0, True))
+    conditions = {"t_min": u - 300, "x_min": u.diff(x) + flash, "x_max": u.diff(x)}
+    domain = lp.Box({x: (0, 1), t: (0, 1)})
+    solution = solved(
+        lp.Family("flash", domain, u.diff(t) - u.diff(x, 2), conditions, time=t), steps=40
+    )
+    error = abs(solution.evaluate({"x": 1, "t": 1})["u"] - 303) / 3
+    assert error < 1e-3 or (solution.status == "budget" and solution.error_estimate > 0.1)
