@@ -29,6 +29,7 @@ from lampinn.solvers.windows import Networks
 
 _WIDTH = 32
 _STEPS_EACH = 4  # in one network
+_MOST_STEPS = 64  # more are a tabulated curve, which smooth features follow at less cost
 _FEATURES = (32, 192, 256, 256)  # for each step, by the number of coordinates
 _MOST_FEATURES = 512
 # Of the first layer, by its inputs: the more monomials there are, the fewer it can cancel.
@@ -141,7 +142,7 @@ def _orders_by_level(family: Family) -> dict[sp.Expr, int]:
             order = order_table(family, family.equations, axes[0] if len(axes) == 1 else None).max()
             if axes and order > 0:
                 found[side if side.could_extract_minus_sign() else -side] = int(order)
-    return found
+    return found if len(found) <= _MOST_STEPS else {}
 
 
 def _without_root(level: sp.Expr, coordinates: tuple[sp.Symbol, ...]) -> sp.Expr:
