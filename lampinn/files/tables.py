@@ -3,18 +3,17 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lampinn.errors import InputError
-from lampinn.files.atomic import StrPath, atomic_path
+from lampinn.files.atomic import StrPath
 from lampinn.files.numerals import decimal_marks, is_number, parse_number, plain_numbers
 
 # The first wins a tie, which leaves the decimal commas of a single column whole.
@@ -23,7 +22,6 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 MAX_TITLE_ROWS = 100
 CHUNK_ROWS = 512
 TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Row(NamedTuple):
@@ -221,31 +219,3 @@ def _respelt(cells: list[str], names: list[str]) -> list[str]:
 def read_columns(path: StrPath, required: Sequence[str], optional: Sequence[str] = ()) -> Columns:
     table = Table(path, required, optional)
     return table.numbers(table)
-
-
-@contextmanager
-def write_table(
-    path: StrPath, columns: Sequence[str]
-) -> Iterator[Callable[[Mapping[str, Any] | Iterable[Any]], None]]:
-    """Gives a function that writes one row. The file appears when the block ends well."""
-    with atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        yield row_writer(file, columns)
-
-
-def row_writer(
-    file: TextIO, columns: Sequence[str]
-) -> Callable[[Mapping[str, Any] | Iterable[Any]], None]:
-    """Writes the header now, and gives a function that writes one row."""
-    writer = csv.writer(file)
-
-    def write(row: Mapping[str, Any] | Iterable[Any]) -> None:
-        cells = [row.get(name) for name in columns] if isinstance(row, Mapping) else row
-        writer.writerow([_inert(cell) if isinstance(cell, str) else cell for cell in cells])
-
-    write(columns)
-    return write
-
-
-def _inert(text: str) -> str:
-    """An apostrophe stops a spreadsheet from running text as a formula."""
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) and not is_number(text) else text

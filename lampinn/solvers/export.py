@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
 from lampinn.files.meshes import is_mesh_file, read_mesh
-from lampinn.files.tables import Table, write_table
+from lampinn.files.table_writing import Column, write_columns
+from lampinn.files.tables import Table
 from lampinn.files.vtk import write_pvd, write_vtu
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.cells import SIMPLICES, Cells, cells_of
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 Places = StrPath | Mapping[Any, ArrayLike]
 
 SERIES_LENGTH = 21
+TABLE_ROWS = 4096  # held as text at once
 
 
 class Export:
@@ -86,6 +88,10 @@ class Export:
                 xs = stacked(
                     family, dict(zip(space_of(family), mesh.points.T, strict=False)) | fixed
                 )
+                if family.domain.contains(xs[:: 1 + len(xs) // 1000], task).mean() < 0.1:
+                    raise InputError(
+                        f"nearly all of {at} lies outside the domain; is it in the family's units?"
+                    )
                 yield Cells(xs, SIMPLICES[mesh.cells.shape[1] - 1], mesh.cells)
             elif fixed and len(family.coordinates) == 1:
                 yield Cells(stacked(family, fixed)[None], "vertex", np.zeros((1, 1), int))
@@ -109,27 +115,25 @@ class Export:
         write_vtu(path, points[:, :3], grid.kind, grid.corners, arrays)
 
     def _write_table(self, path: Path, grids: Iterator[Cells]) -> None:
-        with write_table(path, [*self.family.coordinate_names, *self.quantities]) as write:
-            for grid in grids:
-                for start in range(0, len(grid.points), CHUNK):
-                    xs = grid.points[start : start + CHUNK]
-                    for row in np.hstack([xs, self._values(xs).T]).tolist():
-                        write(row)
+        chunks = (
+            grid.points[start : start + CHUNK]
+            for grid in grids
+            for start in range(0, len(grid.points), CHUNK)
+        )
+        names = [*self.family.coordinate_names, *self.quantities]
+        write_columns(path, names, ([*xs.T, *self._values(xs)] for xs in chunks))
 
     def _extend_table(self, path: Path, table: Table) -> None:
-        names, rows = self.family.coordinate_names, iter(table)
+        def chunks() -> Iterator[list[Column]]:
+            rows = iter(table)
+            while chunk := list(islice(rows, TABLE_ROWS)):
+                numbers = table.numbers(chunk).values
+                texts = zip(*(row.cells for row in chunk), strict=True)
+                own = [numbers.get(*pair) for pair in zip(table.columns, texts, strict=True)]
+                yield [*own, *self._values(stacked(self.family, numbers))]
+
         given = [f"{name}_given" if name in self.quantities else name for name in table.columns]
-        positions = [table.columns.index(name) for name in names]
-        with write_table(path, [*given, *self.quantities]) as write:
-            while chunk := list(islice(rows, CHUNK)):
-                xs = stacked(self.family, table.numbers(chunk).values)
-                for row, x, found in zip(
-                    chunk, xs.tolist(), self._values(xs).T.tolist(), strict=True
-                ):
-                    cells: list[Any] = [*row.cells, *found]
-                    for position, value in zip(positions, x, strict=True):
-                        cells[position] = value
-                    write(cells)
+        write_columns(path, [*given, *self.quantities], chunks())
 
     def _time_span(self) -> tuple[float, float]:
         axis = self.family.coordinates.index(self.family.time)

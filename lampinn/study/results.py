@@ -11,7 +11,8 @@ import numpy as np
 
 from lampinn.errors import InputError
 from lampinn.files.meshes import is_mesh_file
-from lampinn.files.tables import Table, read_columns, row_writer
+from lampinn.files.table_writing import row_writer
+from lampinn.files.tables import Table, read_columns
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.cells import cells_of
 from lampinn.problem.terms import Array, Task

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from lampinn import InputError
 from lampinn.files.numerals import parse_number, plain_numbers
-from lampinn.files.tables import Table, read_columns, write_table
+from lampinn.files.table_writing import write_columns, write_table
+from lampinn.files.tables import Table, read_columns
 
 CLEAN = "name,E,nu\nµ-steel,2100.5,0.3\nzinc,70000,-0.125\n"
 VARIANTS = {
@@ -109,6 +110,16 @@ def test_written_text_is_no_formula(tmp_path):
     with (tmp_path / "out.csv").open() as file:
         rows = list(csv.reader(file))
     assert rows == [["'=name", "value"], ["'@SUM(A1)", "-0.1"], ["'-1+2", "-0,5"]]
+
+
+def test_written_columns_keep_every_bit(tmp_path):
+    values = np.random.default_rng(0).integers(2**64, size=999, dtype=np.uint64).view(float)
+    values[:4] = np.nan, np.inf, -np.inf, 1e-5
+    write_columns(tmp_path / "out.csv", ["note", "u"], [[["=a,b"] * 999, values]] * 2)
+    with (tmp_path / "out.csv").open() as file:
+        notes, numbers = zip(*csv.reader(file), strict=True)
+    assert set(notes) == {"note", "'=a,b"}
+    np.testing.assert_array_equal(np.array(numbers[1:], float), [*values, *values])
 
 
 def test_a_long_table_is_not_judged_by_its_start(saved):

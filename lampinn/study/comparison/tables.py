@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lampinn.files.tables import write_table
+from lampinn.files.table_writing import write_table
 from lampinn.study.comparison.cases import Row
 from lampinn.study.comparison.statistics import LABEL, measure_of, ratios, summarised
 from lampinn.study.comparison.study import PUBLISHED, Findings
