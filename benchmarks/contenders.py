@@ -1,11 +1,14 @@
 """Who is timed: the fused kernels, nested autograd, and the peers in each of their layouts."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import torch
 
+from lampinn.arrays import as_array
 from lampinn.kernels import Kernel, derivatives, gram
+from lampinn.solvers.threads import solving
 from peers.taylor import Layout
 from peers.with_jax import JaxPeer
 from peers.with_torch import TorchPeer
@@ -23,7 +26,8 @@ class Lampinn:
         self.backend = backend or workload.device
         dtype, device = dtype or workload.dtype, workload.device
         self.kernel = Kernel(workload.family, dtype=dtype, backend=self.backend, device=device)
-        self.weights = workload.weights.to(self.kernel.device, dtype, copy=True)
+        weights = workload.weights.to(self.kernel.device, dtype, copy=True)
+        self.weights = weights.numpy() if self.backend == "cpu" else weights
         tasks = zip(workload.tasks, workload.points, workload.scales, strict=True)
         bounds = [self.kernel.bind(*task, weights=TERM_WEIGHTS) for task in tasks]
         self.arguments = workload.shape, self.weights, bounds
@@ -31,7 +35,7 @@ class Lampinn:
     def forward(self):
         load = self.workload
         interior = load.points[0][load.family.terms[0]].coordinates
-        xs = torch.from_numpy(load.scales[0].scaled(interior)).to(self.weights)
+        xs = load.scales[0].scaled(interior)
         value = [(0,) * xs.shape[1]]
         arguments = load.family, load.shape, self.weights, xs, value
         return partial(derivatives, *arguments, backend=self.backend)
@@ -49,7 +53,8 @@ class Lampinn:
     def normal_equations(self):
         def call():
             residuals, transposed = self.kernel.jacobian(*self.arguments)
-            return gram(transposed), transposed @ residuals[..., None]
+            with solving() if self.backend == "cpu" else nullcontext():
+                return gram(transposed, self.backend), transposed @ residuals[..., None]
 
         return call
 
@@ -60,7 +65,7 @@ class Lampinn:
             result = [result[0][:, :CHECKED_STEPS]]
         elif operation != "normal_equations":
             result = [result]
-        return [array.cpu().numpy() for array in result]
+        return [as_array(array) for array in result]
 
 
 def contender(name, workload):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
+import numpy as np
 import pytest
 import torch
 
@@ -48,7 +49,7 @@ def first_gradient_seconds(size):
     workload = Workload(size, "cpu")
     started = perf_counter()
     losses, _ = Lampinn(workload).gradient()()
-    assert losses.isfinite().all()
+    assert np.isfinite(losses).all()
     return perf_counter() - started
 
 

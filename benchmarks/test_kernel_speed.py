@@ -11,7 +11,6 @@ import torch
 import workloads
 from contenders import Lampinn, contender
 from lampinn.kernels import Kernel
-from peers.channels import channels_of
 from ratios import AUTOGRAD, COMPILED, FUSED, ONE_THREAD
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 3e-2}
@@ -86,16 +85,16 @@ def synchronised(call):
 
 
 def product_operations(workload):
-    """Those of a gradient's matrix products, on the fewest channels, first layers left out."""
+    """Those that a gradient's matrix products really do, first layers left out."""
     layers, size = workload.shape.layers, workload.size
     firsts = {layer.branch: layer for layer in reversed(layers) if layer.branch is not None}
     products = sum(layer.fan_in * layer.fan_out for layer in layers if layer not in firsts.values())
-    family, codes = workload.family, Kernel(workload.family, backend="torch").program.terms
+    program = Kernel(workload.family, backend="torch").program
     rows = sum(
-        min(code.jet.channels, len(channels_of(term, family))) * len(points)
-        for code, (term, points) in zip(codes, workload.points[0].items(), strict=True)
+        (3 * code.jet.channels - 2 * max(0, code.jet.leaves - program.fields)) * len(points)
+        for code, points in zip(program.terms, workload.points[0].values(), strict=True)
     )
-    return 3 * 2 * products * rows * size.tasks
+    return 2 * products * rows * size.tasks
 
 
 @pytest.mark.benchmark(min_rounds=3, max_time=0.5)

@@ -1,7 +1,6 @@
 // Loops over a tile around one program's generated per-point code.
 #include "generated/program.h"
 
-#include "cpu/activations.h"
 #include "cpu/term_code.h"
 
 namespace {
@@ -38,10 +37,10 @@ LP_INLINE vec dot(const vec* a, const vec* b, int b_step) {
   return sum;
 }
 
-// Calls body(at, step, mixes, leaf_weights) for each vector of `rows` neurons, whose channels lie
-// `step` apart from `at` in panels like these. Each row starts with a call of begin(at).
-template <class Jet, class Begin, class Body>
-LP_INLINE void each_vector(const TilePoints tile, Panels like, int rows, Begin begin, Body body) {
+// Calls body(at, step, mixes, leaf_weights) for each vector of `rows` neurons. In panels spaced
+// like these, its channels lie `step` apart from `at`.
+template <class Jet, class Body>
+LP_INLINE void each_vector(const TilePoints tile, Panels like, int rows, Body body) {
   const int64 step = int64(tile.groups) * like.stride;
   for (int group = 0; group < tile.groups; ++group) {
     Vectors<Jet::mixes> mixes[panel_vectors];
@@ -53,31 +52,23 @@ LP_INLINE void each_vector(const TilePoints tile, Panels like, int rows, Begin b
     }
     for (int64 at = group * like.stride, end = at + rows * panel_vectors; at < end;
          at += panel_vectors) {
-      begin(at);
       LP_UNROLL
-      for (int v = 0; v < panel_vectors; ++v) body(at + v, step, v, mixes[v].at, weights[v].at);
+      for (int v = 0; v < panel_vectors; ++v) body(at + v, step, mixes[v].at, weights[v].at);
     }
   }
 }
 
 template <class Jet>
 void activate_tile(const TilePoints& tile, Panels values, Panels slopes) {
-  Row value, cosine = {};
-  const auto begin = [&](int64 at) {
-    const Row& z = *reinterpret_cast<const Row*>(values.data + at);
-    if constexpr (sine)
-      row_sincos(z, value, cosine);
-    else
-      value = row_tanh(z);
-  };
-  each_vector<Jet>(tile, values, tile.width, begin,
-                   [&](int64 at, int64 step, int v, const vec* mixes, const vec*) LP_ALWAYS {
-                     Vectors<Jet::channels> z(values.data + at, step), out;
-                     z.at[0] = value.at[v];
-                     activate<Jet>(z.at, cosine.at[v], mixes, out.at);
+  each_vector<Jet>(tile, values, tile.width,
+                   [=](int64 at, int64 step, const vec* mixes, const vec*) LP_ALWAYS {
+                     const Vectors<Jet::channels> z(values.data + at, step);
+                     const vec cosine = sine ? slopes.data[at] : vec{};
+                     Vectors<Jet::channels> out;
+                     activate<Jet>(z.at, cosine, mixes, out.at);
                      out.store(values.data + at, step);
-                     if (!sine || !slopes.data) return;
-                     activation_slope<Jet>(z.at, cosine.at[v], mixes, out.at);
+                     if (!sine || !tile.keeps) return;
+                     activation_slope<Jet>(z.at, cosine, mixes, out.at);
                      out.store(slopes.data + at, step);
                    });
 }
@@ -85,37 +76,36 @@ void activate_tile(const TilePoints& tile, Panels values, Panels slopes) {
 template <class Jet, class Back = Backward<Jet>>
 void activate_tile_adjoint(const TilePoints& tile, Panels kept, real factor, Panels cotangent,
                            Panels out) {
-  each_vector<Jet>(
-      tile, kept, tile.width, [](int64) {},
-      [=](int64 at, int64 step, int, const vec* mixes, const vec* weights) LP_ALWAYS {
-        const Vectors<Jet::channels> h(kept.data + at, step);
-        const Vectors<Back::channels> carried(cotangent.data + at, step);
-        vec slope[Jet::channels], g[Jet::channels], dz[Jet::channels];
-        if constexpr (sine) {
-          LP_UNROLL
-          for (int c = 0; c < Jet::channels; ++c) slope[c] = factor * h.at[c];
-        } else {
-          const vec s[] = {factor - factor * h.at[0] * h.at[0], -2 * factor * h.at[0],
-                           splat(-2 * factor)};
-          Jet::compose_quadratic(s, h.at, mixes, slope);
-        }
-        LP_UNROLL
-        for (int c = 0; c < Back::stem; ++c) g[c] = carried.at[c];
-        LP_UNROLL
-        for (int leaf = 0; leaf < Back::leaves; ++leaf)
-          g[Back::stem + leaf] = dot<fields>(carried.at + Back::stem, weights + leaf, Back::leaves);
-        Jet::pull_back(slope, mixes, g, dz);
-        LP_UNROLL
-        for (int c = 0; c < Back::channels; ++c)
-          out.data[at + c * step] = c < Back::stem ? dz[c] : slope[0] * carried.at[c];
-      });
+  each_vector<Jet>(tile, kept, tile.width,
+                   [=](int64 at, int64 step, const vec* mixes, const vec* weights) LP_ALWAYS {
+                     const Vectors<Jet::channels> h(kept.data + at, step);
+                     const Vectors<Back::channels> carried(cotangent.data + at, step);
+                     vec slope[Jet::channels], g[Jet::channels], dz[Jet::channels];
+                     if constexpr (sine) {
+                       LP_UNROLL
+                       for (int c = 0; c < Jet::channels; ++c) slope[c] = factor * h.at[c];
+                     } else {
+                       const vec s[] = {factor - factor * h.at[0] * h.at[0], -2 * factor * h.at[0],
+                                        splat(-2 * factor)};
+                       Jet::compose_quadratic(s, h.at, mixes, slope);
+                     }
+                     LP_UNROLL
+                     for (int c = 0; c < Back::stem; ++c) g[c] = carried.at[c];
+                     LP_UNROLL
+                     for (int leaf = 0; leaf < Back::leaves; ++leaf)
+                       g[Back::stem + leaf] =
+                           dot<fields>(carried.at + Back::stem, weights + leaf, Back::leaves);
+                     Jet::pull_back(slope, mixes, g, dz);
+                     LP_UNROLL
+                     for (int c = 0; c < Back::channels; ++c)
+                       out.data[at + c * step] = c < Back::stem ? dz[c] : slope[0] * carried.at[c];
+                   });
 }
 
 template <class Jet, class Back = Backward<Jet>>
 void contract(const TilePoints& tile, Panels values, int rows) {
   each_vector<Jet>(
-      tile, values, rows, [](int64) {},
-      [=](int64 at, int64 step, int, const vec*, const vec* weights) LP_ALWAYS {
+      tile, values, rows, [=](int64 at, int64 step, const vec*, const vec* weights) LP_ALWAYS {
         vec* first = values.data + at + Back::stem * step;
         const Vectors<Back::leaves> leaves(first, step);
         LP_UNROLL

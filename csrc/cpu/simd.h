@@ -33,6 +33,10 @@ LP_INLINE vec in_register(vec value) {
   return value;
 }
 
+LP_INLINE void prefetch(const real* from, int count) {
+  for (int at = 0; at < count; at += 64 / sizeof(real)) __builtin_prefetch(from + at);
+}
+
 // Points lie in the lanes. A panel holds one channel of one group of points for every neuron, as
 // [neuron][panel_points], and is what the matrix products hold in registers row by row.
 constexpr int panel_vectors = 3, panel_points = panel_vectors * lanes;

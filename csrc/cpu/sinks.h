@@ -86,9 +86,7 @@ struct JacobianSink {
   template <class OfGroup>
   LP_INLINE void write(int column, OfGroup of_group) const {
     real* to = rows + column * tile.job.rows;
-    // The columns are too many for the processor to foresee.
-    const real* ahead = to + 8 * tile.job.rows;
-    for (int at = 0; at < tile.count(); at += 64 / sizeof(real)) __builtin_prefetch(ahead + at, 1);
+    prefetch(to + 8 * tile.job.rows, tile.count());  // too many columns for the processor to follow
     for (int group = 0, left = tile.count(); left > 0; ++group, left -= panel_points)
       of_group(group).store(to + group * panel_points, left);
   }

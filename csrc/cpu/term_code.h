@@ -5,6 +5,7 @@
 // A tile's points. In each of these, rows take the place of neurons and a panel is a group.
 struct TilePoints {
   int groups, width;
+  bool keeps;  // whether a backward pass follows
   Panels values, mixes;
   Panels leaf_weights;  // the cotangent of each field's leaves
 };
@@ -16,7 +17,8 @@ struct TermCode {
   int channels, backward_channels, mixes, residuals, columns, constants;
   // Fills the input features' channels and the mixes.
   void (*prepare)(const TilePoints&, Panels features);
-  // In place. A sine also fills `slopes`, if they have memory; tanh's follow from its outputs.
+  // In place, where channel 0 has been through the activation. For a sine, that of `slopes` holds
+  // the cosines, and the rest are filled if they are kept; tanh's follow from its outputs.
   void (*activate)(const TilePoints&, Panels values, Panels slopes);
   // out = the cotangent of the pre-activations, where factor * `cotangent` is the activations'.
   // `kept` is a sine's slopes, or tanh's outputs.

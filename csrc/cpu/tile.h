@@ -1,5 +1,6 @@
 // Takes one tile of points through the routed network, the residual and back, within the cache.
 #pragma once
+#include "cpu/activations.h"
 #include "cpu/products.h"
 #include "cpu/term_code.h"
 
@@ -33,8 +34,13 @@ class Tile {
   Tile(const Job& job, const TermCode& code, const real* weights, Arena& arena)
       : job(job), net(job.layout), code(code), weights(weights) {
     const int groups = most_groups(job, code), panels = groups * code.channels;
-    points = {groups, net.width, arena.take(groups, code.columns + code.constants),
-              arena.take(groups, code.mixes), arena.take(groups, net.outputs * code.channels)};
+    const bool keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
+    points = {groups,
+              net.width,
+              keeps,
+              arena.take(groups, code.columns + code.constants),
+              arena.take(groups, code.mixes),
+              arena.take(groups, net.outputs * code.channels)};
     features = arena.take(panels, net.inputs);
     outputs = arena.take(panels, net.outputs);
     output_cotangent = arena.take(panels, net.outputs);
@@ -42,7 +48,6 @@ class Tile {
     seeds = arena.take(groups, code.residuals);
     routed = arena.take(panels, net.width);
     for (Panels& buffer : work) buffer = arena.take(panels, net.width);
-    keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
     layers = arena.take(keeps ? panels * net.head() * (1 + job.sine) : 0, net.width);
   }
 
@@ -70,7 +75,7 @@ class Tile {
     code.prepare(points, features);
     for (int layer = 0; layer < net.head(); ++layer) {
       dense(layer, input(layer), output(layer));
-      code.activate(points, output(layer), slopes(layer));
+      activate(output(layer), slopes(layer));
       if (net.ends_input_network(layer)) route(layer / net.input_depth, output(layer));
     }
     return input(net.head());
@@ -141,10 +146,10 @@ class Tile {
 
   // With no backward pass, the layers take turns in the same memory.
   Panels output(int layer) const {
-    return keeps ? Panels{layers[layer * panels()], layers.stride} : work[layer % 2];
+    return points.keeps ? Panels{layers[layer * panels()], layers.stride} : work[layer % 2];
   }
   Panels slopes(int layer) const {
-    return keeps && job.sine ? output(net.head() + layer) : Panels{};
+    return points.keeps && job.sine ? output(net.head() + layer) : work[2];
   }
   Panels kept(int layer) const { return job.sine ? slopes(layer) : output(layer); }
   Panels input(int layer) const {
@@ -168,6 +173,18 @@ class Tile {
     const real* matrix = weights + net.start(layer);
     multiply<Product::biased>(matrix, rows, depth, in, out, 0, groups());
     multiply<Product::plain>(matrix, rows, depth, in, out, groups(), panels());
+  }
+
+  void activate(Panels values, Panels slopes) const {
+    for (int group = 0; group < points.groups; ++group) {
+      Row* z = reinterpret_cast<Row*>(values[group]);
+      Row* cosines = reinterpret_cast<Row*>(slopes[group]);
+      if (job.sine)
+        for (int at = 0; at < net.width; ++at) row_sincos(z[at], z[at], cosines[at]);
+      else
+        for (int at = 0; at < net.width; ++at) z[at] = row_tanh(z[at]);
+    }
+    if (code.channels > 1) code.activate(points, values, slopes);
   }
 
   // Hands the cotangent of a layer's pre-activations to the sink and, if `further`, returns that of
@@ -204,7 +221,6 @@ class Tile {
 
   const real* weights;
   int loaded = 0;
-  bool keeps;
   TilePoints points;
   Panels features, outputs, output_cotangent, routed, work[3], layers;
 };
