@@ -96,4 +96,5 @@ void run_slice(const Job& job, const TermCode* program, int task, int slice, int
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) const EngineOf<real> lampinn_engine = {
-    scratch_bytes, panel_count, run_slice, panel_points, gram_scratch_bytes, gram_columns};
+    scratch_bytes,   panel_count, run_slice, panel_points, GramStrips::scratch_bytes,
+    GramStrips::fill};

@@ -15,6 +15,6 @@ struct EngineOf {
   // The matrix of the normal equations, in strips of `strip_width` columns.
   int strip_width;
   int64 (*gram_scratch_bytes)(int count, int strips);
-  void (*gram_columns)(const real* rows, int count, int length, int first, int strips,
-                       void* scratch, real* out);
+  void (*gram_strips)(const real* rows, int count, int length, int first, int strips, void* scratch,
+                      real* out);
 };

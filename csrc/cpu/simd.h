@@ -26,6 +26,7 @@ LP_INLINE Number least(Number a, Number b) {
 LP_INLINE vec splat(real value) { return value - vec{}; }
 
 // Left to itself, GCC reloads a value for each product that uses it, and runs out of load ports.
+// It also moves operations to their uses, which undoes any interleaving.
 LP_INLINE vec in_register(vec value) {
 #ifdef __AVX__
   asm("" : "+v"(value));
@@ -45,6 +46,8 @@ constexpr int panel_vectors = 3, panel_points = panel_vectors * lanes;
 // of dependent instructions too long for the processor to overlap with the next.
 struct Row {
   vec at[panel_vectors];
+
+  static LP_INLINE const Row& of(const void* vectors) { return *static_cast<const Row*>(vectors); }
 
   template <class Operation, class... Rows>
   static LP_INLINE Row map(Operation operation, const Rows&... rows) {

@@ -4,11 +4,10 @@
 
 // Point by point, the sum of a * b over `count` rows of each, which lie so many vectors apart.
 LP_INLINE Row point_dots(const vec* a, int64 a_step, const vec* b, int64 b_step, int count) {
-  const auto row = [](const vec* at) -> const Row& { return *reinterpret_cast<const Row*>(at); };
-  Row sums = Row::map([](vec a, vec b) { return a * b; }, row(a), row(b));
+  Row sums = Row::map([](vec a, vec b) { return a * b; }, Row::of(a), Row::of(b));
   while (--count)
-    sums = Row::map([](vec sum, vec a, vec b) { return sum + a * b; }, sums, row(a += a_step),
-                    row(b += b_step));
+    sums = Row::map([](vec sum, vec a, vec b) { return sum + a * b; }, sums, Row::of(a += a_step),
+                    Row::of(b += b_step));
   return sums;
 }
 
@@ -74,7 +73,7 @@ struct JacobianSink {
                             groups * input.stride, channels);
         });
     for (int j = 0; j < fan_out; ++j)
-      write(column++, [=](int group) { return *reinterpret_cast<Row*>(cotangent.row(group, j)); });
+      write(column++, [=](int group) { return Row::of(cotangent.row(group, j)); });
   }
 
   void routing(int branch, Panels cotangent, Panels hidden) const {

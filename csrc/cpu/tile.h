@@ -34,13 +34,11 @@ class Tile {
   Tile(const Job& job, const TermCode& code, const real* weights, Arena& arena)
       : job(job), net(job.layout), code(code), weights(weights) {
     const int groups = most_groups(job, code), panels = groups * code.channels;
-    const bool keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
-    points = {groups,
-              net.width,
-              keeps,
-              arena.take(groups, code.columns + code.constants),
-              arena.take(groups, code.mixes),
-              arena.take(groups, net.outputs * code.channels)};
+    points.width = net.width;
+    points.keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
+    points.values = arena.take(groups, code.columns + code.constants);
+    points.mixes = arena.take(groups, code.mixes);
+    points.leaf_weights = arena.take(groups, net.outputs * code.channels);
     features = arena.take(panels, net.inputs);
     outputs = arena.take(panels, net.outputs);
     output_cotangent = arena.take(panels, net.outputs);
@@ -48,7 +46,7 @@ class Tile {
     seeds = arena.take(groups, code.residuals);
     routed = arena.take(panels, net.width);
     for (Panels& buffer : work) buffer = arena.take(panels, net.width);
-    layers = arena.take(keeps ? panels * net.head() * (1 + job.sine) : 0, net.width);
+    layers = arena.take(points.keeps ? panels * net.head() * (1 + job.sine) : 0, net.width);
   }
 
   // Takes these groups of the block's points. Spare lanes repeat a point, with no weight.
@@ -100,8 +98,7 @@ class Tile {
   // Writes [row * channels + channel][point], with `stride` between those rows.
   void store(Panels from, int rows, int channels, real* to, int64 stride) const {
     each_row(from, rows, channels, [&](int row, int group, const real* values) {
-      reinterpret_cast<const Row*>(values)->store(to + row * stride + group * panel_points,
-                                                  filled(group));
+      Row::of(values).store(to + row * stride + group * panel_points, filled(group));
     });
   }
 
@@ -117,14 +114,16 @@ class Tile {
       if (!job.trains_below(layer)) return;
     }
     const Panels routed_cotangent = cotangent;
-    contracted(features, net.inputs);
+    contract(features, net.inputs);  // once, as the input networks share them
     for (int branch = net.branches - 1; branch >= 0; --branch) {
       const int first = branch * net.input_depth, last = first + net.input_depth - 1;
       if (job.trains_any(first, last + 1))
         code.activate_adjoint(points, kept(last), routing_weight(branch), routed_cotangent,
                               cotangent = work[last % 2]);
-      if (branch > 0 && job.trains(net.routing()))
-        sink.routing(branch, routed_cotangent, contracted(output(last), net.width));
+      if (branch > 0 && job.trains(net.routing())) {
+        contract(output(last), net.width);
+        sink.routing(branch, routed_cotangent, output(last));
+      }
       for (int layer = last; job.trains_any(first, layer + 1); --layer)
         cotangent = descend(sink, layer, cotangent, job.trains_any(first, layer));
     }
@@ -198,15 +197,15 @@ class Tile {
                                     cotangent, below, 0, backward_panels());
       if (!routes) code.activate_adjoint(points, kept(layer - 1), 1, below, below);
     }
-    if (job.trains(layer))
-      sink.layer(layer, cotangent,
-                 net.reads_inputs(layer) ? features : contracted(input(layer), net.width));
+    if (job.trains(layer)) {
+      if (!net.reads_inputs(layer)) contract(input(layer), net.width);
+      sink.layer(layer, cotangent, input(layer));
+    }
     return below;
   }
 
-  Panels contracted(Panels values, int rows) const {
+  void contract(Panels values, int rows) const {
     if (contracts()) code.contract(points, values, rows);
-    return values;
   }
 
   void route(int branch, Panels values) const {

@@ -166,8 +166,8 @@ void gram(const EngineOf<real>& engine, const real* rows, int64 matrices, int co
   Pool::run(matrices * parts, threads, [&](int64 item) {
     const int64 before = item / parts * count;
     const FlushSubnormals flush;
-    engine.gram_columns(rows + before * length, count, length, item % parts * width, strips,
-                        thread_memory<EngineOf<real>>(engine.gram_scratch_bytes(count, strips)),
-                        out + before * count);
+    engine.gram_strips(rows + before * length, count, length, item % parts * width, strips,
+                       thread_memory<EngineOf<real>>(engine.gram_scratch_bytes(count, strips)),
+                       out + before * count);
   });
 }

@@ -8,6 +8,7 @@ import sympy as sp
 from lampinn.kernels import ir
 from lampinn.kernels.collapsing import Unknowns, collapse
 from lampinn.kernels.hoisting import Hoister
+from lampinn.problem.expressions import field_of, jets_of, orders_of
 from lampinn.problem.terms import Term
 
 
@@ -93,11 +94,8 @@ def lower(space: Space, term: Term) -> Lowered:
 
 def _derivatives(space: Space, term: Term) -> dict[sp.Expr, tuple[int, ir.MultiIndex]]:
     """Each field and each derivative in the term, in a fixed order."""
-    found = {field: (f, (0,) * len(space.coordinates)) for f, field in enumerate(space.fields)}
-    for derivative in sp.Tuple(*term.residuals).atoms(sp.Derivative):
-        if derivative.expr in space.fields:
-            index = tuple(derivative.variables.count(x) for x in space.coordinates)
-            found[derivative] = space.fields.index(derivative.expr), index
+    jets = jets_of([*space.fields, *term.residuals])
+    found = {j: (space.fields.index(field_of(j)), orders_of(j, space.coordinates)) for j in jets}
     return dict(sorted(found.items(), key=lambda item: item[1]))
 
 

@@ -5,6 +5,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
+import threading
 from functools import cache as memoised
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from lampinn.kernels import cache
 _FLAGS = ("-std=c++17", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
 _LIBRARY_FLAGS = ("-fPIC", "-shared", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti")
 _failures: dict[str, str] = {}  # by cache entry, so that a process tries each build once
+# Threads that want the same libraries build them once. By process, as a fork copies held locks.
+_turns: dict[tuple[object, ...], threading.Lock] = {}
 
 
 def compiler_command() -> tuple[str, ...]:
@@ -44,11 +47,12 @@ def identity(command: tuple[str, ...]) -> str:
 def libraries(command: tuple[str, ...], *sources: str) -> list[Path]:
     """One library for each source. Those that the cache lacks are built side by side."""
     entries = {cache.key(source, *command, identity(command)): source for source in sources}
-    found = {entry: path for entry in entries if (path := cache.find(entry, ".so"))}
-    missing = {entry: source for entry, source in entries.items() if entry not in found}
-    if failed := missing.keys() & _failures.keys():
-        raise BackendError(_failures[min(failed)])
-    found |= _build(command, missing) if missing else {}
+    with _turns.setdefault((os.getpid(), *entries), threading.Lock()):
+        found = {entry: path for entry in entries if (path := cache.find(entry, ".so"))}
+        missing = {entry: source for entry, source in entries.items() if entry not in found}
+        if failed := missing.keys() & _failures.keys():
+            raise BackendError(_failures[min(failed)])
+        found |= _build(command, missing) if missing else {}
     return [found[entry] for entry in entries]
 
 

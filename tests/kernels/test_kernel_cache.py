@@ -123,7 +123,7 @@ def test_eight_processes_build_one_kernel_at_once(cold):
 
 
 def test_threads_build_and_run_one_kernel_at_once(cold):
-    assert cold.run(compute_in_threads) >= cold.libraries
+    assert cold.run(compute_in_threads) == cold.libraries
 
 
 def test_a_killed_build_does_not_hinder_the_next(cold):
