@@ -71,6 +71,10 @@ def worked_out(value: Any, what: str) -> sp.Expr:
         lambda node: node.func in _RECIPROCALS and node.has(AppliedUndef),
         lambda node: 1 / _RECIPROCALS[node.func](*node.args),
     )
+    expression = expression.replace(
+        lambda node: isinstance(node, sp.SingularityFunction),
+        lambda node: node.rewrite(sp.Heaviside),
+    )
     idle = {d: sp.S.Zero for d in expression.atoms(sp.DiracDelta) if _is_idle(d, expression)}
     doubles = {number: sp.Float(float(number)) for number in expression.atoms(sp.Float)}
     expression = expression.xreplace(idle | {a: b for a, b in doubles.items() if a != b})

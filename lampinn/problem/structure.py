@@ -98,6 +98,10 @@ def step_levels(family: "Family", residuals: tuple[sp.Expr, ...]) -> tuple[sp.Ex
     whole = sp.Tuple(*residuals)
     levels = {switch.lhs - switch.rhs for switch in whole.atoms(sp.core.relational.Relational)}
     levels |= {switch.args[0] for switch in whole.atoms(sp.Heaviside, sp.sign)}
+    levels |= {
+        sp.sin(sp.pi * stair.args[0]) for stair in whole.atoms(sp.floor, sp.ceiling, sp.frac)
+    }
+    levels |= {sp.sin(sp.pi * saw.args[0] / saw.args[1]) for saw in whole.atoms(sp.Mod)}
     placed = (each for each in levels if each.has(*family.coordinates) and not jets_of([each]))
     return tuple(sorted(placed, key=sp.default_sort_key))
 

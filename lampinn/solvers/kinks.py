@@ -24,6 +24,7 @@ from lampinn.problem.geometry.patches import spread
 from lampinn.problem.numeric import numeric
 from lampinn.problem.probes import parameter_values
 from lampinn.problem.structure import order_table, step_levels
+from lampinn.problem.terms import Array
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Networks
 
@@ -34,18 +35,19 @@ _FEATURES = (32, 192, 256, 256)  # for each step, by the number of coordinates
 _MOST_FEATURES = 512
 # Of the first layer, by its inputs: the more monomials there are, the fewer it can cancel.
 _SLOPES = (0.2, 0.05, 2e-3, 1e-4)
+_SCAN = 4096
 _MISFIT = 1e-6  # of a level, which misplaces its step by as much
 _STEEP, _SATURATED, _BIAS = 1e9, 25, 0.5
 _PASSED = 0.3  # the gain at which a coordinate passes through a layer
 
 
 class _Step(NamedTuple):
-    fit: np.ndarray  # of the level, from -1 to 1, over the first layer and a constant
+    fit: Array  # of the level, from -1 to 1, over the first layer and a constant
     order: int  # of the lowest derivative across it that may jump
 
 
 def has_steps(family: Family) -> bool:
-    return bool(_orders_by_level(family))
+    return bool(_levels(family))
 
 
 def kinks(sub: Subproblem, share: float) -> list[Networks]:
@@ -65,8 +67,8 @@ def kinks(sub: Subproblem, share: float) -> list[Networks]:
 
 def _wire(
     layers: Layers,
-    first: np.ndarray,
-    coordinates: np.ndarray,
+    first: Array,
+    coordinates: Array,
     steps: list[_Step],
     rng: np.random.Generator,
 ) -> None:
@@ -95,21 +97,43 @@ def _wire(
 
 def _steps_within(sub: Subproblem) -> list[_Step]:
     """Those that cross the window's bounds, and that the first layer can follow."""
-    family, orders = sub.family, _orders_by_level(sub.family)
-    _, scaled, neurons, _ = _first_layer(family)
-    function = numeric(tuple(orders), (*family.coordinates, *family.parameters))
-    levels = np.array(function(*sub.unscaled(scaled).T, *parameter_values(family, sub.task)))
-    levels = np.nan_to_num(levels / np.abs(levels).max(axis=1, keepdims=True))
-    fits = _fitted(neurons, levels)
+    _, scaled, neurons, _ = _first_layer(sub.family)
+    found: dict[tuple[float, ...], tuple[Array, int]] = {}
+    for level, (axis, order) in _levels(sub.family).items():
+        for values in _branches(sub, level, axis, scaled):
+            unit = np.nan_to_num(values / np.abs(values).max())
+            if unit.min() < -_MISFIT and unit.max() > _MISFIT:
+                found[tuple(np.abs(unit[:16]).round(8))] = unit, order
+    if not 0 < len(found) <= _MOST_STEPS:
+        return []
+    fits = _fitted(neurons, np.array([unit for unit, _ in found.values()]))
     return [
         _Step(fit, order)
-        for fit, level, order in zip(fits, levels, orders.values(), strict=True)
-        if level.min() < 0 < level.max() and np.abs(neurons @ fit - level).max() < _MISFIT
+        for fit, (unit, order) in zip(fits, found.values(), strict=True)
+        if np.abs(neurons @ fit - unit).max() < _MISFIT
     ]
 
 
+def _branches(sub: Subproblem, level: sp.Expr, axis: int | None, scaled: Array) -> Array:
+    """[B, N]: the level at these points or, if it varies along one axis, a plane at each zero."""
+    function = numeric((level,), (*sub.family.coordinates, *sub.family.parameters))
+    parameters = parameter_values(sub.family, sub.task)
+    if axis is None:
+        return np.array(function(*sub.unscaled(scaled).T, *parameters))
+
+    def is_positive(along: Array) -> np.ndarray:
+        return function(*sub.unscaled(along[:, None]).T, *parameters)[0] > 0
+
+    marks = np.linspace(-1, 1, _SCAN)
+    low, width = marks[np.flatnonzero(np.diff(is_positive(marks)))], marks[1] - marks[0]
+    side = is_positive(low)
+    while (width := width / 2) > 1e-15:
+        low += width * (is_positive(low + width) == side)
+    return scaled[:, axis] - low[:, None]
+
+
 @lru_cache(maxsize=64)
-def _first_layer(family: Family) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _first_layer(family: Family) -> tuple[Array, Array, Array, Array]:
     """Its weights; some scaled points, with its neurons there; and the fits of its own inputs."""
     rng, axes, count = np.random.default_rng(0), len(family.coordinates), _shape(family).inputs
     slopes = rng.normal(0, _SLOPES[min(count, 4) - 1], (_WIDTH, count))
@@ -121,7 +145,7 @@ def _first_layer(family: Family) -> tuple[np.ndarray, np.ndarray, np.ndarray, np
     return weights, scaled, neurons, _fitted(neurons, inputs.T)
 
 
-def _fitted(neurons: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _fitted(neurons: Array, targets: Array) -> Array:
     return np.linalg.lstsq(neurons, targets.T, rcond=1e-13)[0].T
 
 
@@ -130,19 +154,15 @@ def _shape(family: Family) -> Shape:
 
 
 @lru_cache(maxsize=64)
-def _orders_by_level(family: Family) -> dict[sp.Expr, int]:
-    """The smooth branches of each step's level, with the equations' highest order across them."""
+def _levels(family: Family) -> dict[sp.Expr, tuple[int | None, int]]:
+    """Each step's level, with its axis if it has just one, and the equations' order across it."""
     found, xs = {}, family.coordinates
     for level in step_levels(family, family.equations):
-        folds = sorted((fold for fold in level.atoms(sp.Abs) if fold.has(*xs)), key=str)[:3]
-        for signs in product((1, -1), repeat=len(folds)):
-            side = level.xreplace({f: s * f.args[0] for f, s in zip(folds, signs, strict=True)})
-            side = _without_root(side, xs)
-            axes = [axis for axis, x in enumerate(xs) if side.has(x)]
-            order = order_table(family, family.equations, axes[0] if len(axes) == 1 else None).max()
-            if axes and order > 0:
-                found[side if side.could_extract_minus_sign() else -side] = int(order)
-    return found if len(found) <= _MOST_STEPS else {}
+        first, *others = (axis for axis, x in enumerate(xs) if level.has(x))
+        axis = None if others else first
+        if (order := int(order_table(family, family.equations, axis).max())) > 0:
+            found[_without_root(level, xs) if others else level] = axis, order
+    return found
 
 
 def _without_root(level: sp.Expr, coordinates: tuple[sp.Symbol, ...]) -> sp.Expr:

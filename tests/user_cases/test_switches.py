@@ -27,7 +27,9 @@ def loaded_beam():
     """Simply supported, and loaded beyond x = 0.6."""
     exact = step((x - 0.6) ** 4 / 24, x > 0.6, 0) - 0.08 * x**3 / 6 + (0.08 / 6 - 0.4**4 / 24) * x
     ends = dict.fromkeys(ROD.boundaries, (T, T.diff(x, 2)))
-    return lp.Family("beam", ROD, T.diff(x, 4) - sp.Heaviside(x - 0.6), ends, reference={T: exact})
+    return lp.Family(
+        "beam", ROD, T.diff(x, 4) - sp.SingularityFunction(x, 0.6, 0), ends, reference={T: exact}
+    )
 
 
 def layered_wall():
@@ -35,6 +37,13 @@ def layered_wall():
     exact = step(300 + 2000 * x, x < 0.01, 320 + 20 * (x - 0.01))
     equations, ends = [q / k - T.diff(x), q.diff(x)], {"x_min": T - 300, "x_max": q - 1000}
     return lp.Family("wall", lp.Box({x: (0, 0.02)}), equations, ends, reference={T: exact})
+
+
+def duty_cycle():
+    """A source that is on for the first half of every quarter."""
+    exact = sp.floor(4 * x) / 8 + sp.Min(sp.Mod(x, 0.25), 0.125)
+    equation = T.diff(x) - step(1, sp.Mod(x, 0.25) < 0.125, 0)
+    return lp.Family("duty", ROD, equation, {"x_min": T, "x_max": []}, reference={T: exact})
 
 
 def heater_on_a_timer():
@@ -54,7 +63,7 @@ def disc_with_a_hot_core():
 
 
 @pytest.mark.parametrize(
-    "make", [loaded_beam, layered_wall, heater_on_a_timer, disc_with_a_hot_core]
+    "make", [loaded_beam, layered_wall, duty_cycle, heater_on_a_timer, disc_with_a_hot_core]
 )
 def test_a_step_costs_no_accuracy(make, assert_right):
     family = make()
