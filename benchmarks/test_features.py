@@ -32,6 +32,14 @@ SAMPLES = 100_000
 FIN = f"{unseen.__file__}:fin"
 ONE_FIN = ("--set=power=2e6", "--set=spot=0.04")
 
+# From a small process, since a child's peak memory starts at its parent's.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
 
 def sizes(small):
     return pytest.mark.parametrize("size", [small, 10 * small])
@@ -238,17 +246,15 @@ def test_an_empty_piece(row, tmp_path, place, workers):
 
 def command(*arguments, repeats=1, **variables):
     """The seconds of a whole process, and the peak memory in MB of it or its largest child."""
-    peaks = []
 
-    def run():
-        words = [sys.executable, "-m", "lampinn", *(each.format(len(peaks)) for each in arguments)]
-        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | variables)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        assert process.returncode == 0
-        peaks.append(usage.ru_maxrss / 1024)
+    def run(number):
+        lampinn = [sys.executable, "-m", "lampinn", *(each.format(number) for each in arguments)]
+        said = subprocess.check_output(
+            [sys.executable, "-c", MEASURE, *lampinn], env=os.environ | variables
+        )
+        return tuple(map(float, said.split()))
 
-    return best(run, repeats), max(peaks)
+    return min(map(run, range(repeats)))
 
 
 def saved(family):

@@ -114,7 +114,7 @@ class Table:
     @cached_property
     def _marks(self) -> set[str]:
         # A search of the text spares most tables a second reading of every cell.
-        other_marks = re.compile(r'\.\d+\.|"' if self._separator == "," else r"\.\d+\.|,")
+        other_marks = re.compile(r"\.\d{3}\.|" + ('"' if self._separator == "," else ","))
         with self.path.open(encoding=self._encoding, errors="replace") as file:
             if self._separator != ";" and not any(map(other_marks.search, file)):
                 return {"."}
