@@ -20,6 +20,7 @@ MAX_SEEDS = 1000
 
 @options.with_settings
 def compare(
+    command: typer.Context,
     family: options.FamilyName,
     out: options.Out,
     settings: Settings,
@@ -33,13 +34,18 @@ def compare(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> int:
-    """Compare methods at equal budgets, run the paper's experiments, and write a report."""
+    """Compare methods at equal budgets, run the paper's experiments, and write a report.
+
+    Unless you set them, it has 512 interior points and 32 on each boundary, and LAM-PINN
+    takes turns of 24 + 6 steps with a meta rate of 0.003 and a routing rate of 0.03.
+    """
     from lampinn import registry
 
     declared = registry.family(family)
     plan = plans.Plan(_method_names(methods), default_solver=default_solver)
-    if quick:
-        plan, settings = plans.quick(plan, settings)
+    plan = plan.quick() if quick else plan
+    asked = [name for name, value in command.params.items() if value is not None]
+    settings = plans.sized(settings, quick, asked)
     if seeds is not None:
         plan = replace(plan, seeds=checked_number("seeds", seeds, int, 1, MAX_SEEDS))
     checked_number("transfer_steps", settings.transfer_steps, int, 1, MAX_STEPS)

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lampinn.kernels.call import ADAM_BETAS, ADAM_EPSILON
 from lampinn.kernels.differentiable import layers_of, module_losses
+from lampinn.lam.adam import Adam
 from lampinn.lam.clusters import Clusterer
 from lampinn.lam.engine import FORWARD_COST, Counts, Engine, schedule
 from lampinn.lam.first_layer import FirstLayer, choose_first_layer, seeded
@@ -25,8 +26,10 @@ from lampinn.problem.terms import Array, Task
 class Context(Engine):
     """Counts each gradient evaluation in `spent`, for a method to hold against `budget`."""
 
-    def __init__(self, family: Family, settings: Settings, clusterer: Clusterer) -> None:
-        super().__init__(family, settings)
+    def __init__(
+        self, family: Family, settings: Settings, clusterer: Clusterer, draws: int = 1
+    ) -> None:
+        super().__init__(family, settings, draws=draws)
         self.clusterer = clusterer
         self.tasks = design_tasks(family)
         self.budget = settings.budget
@@ -106,6 +109,14 @@ class Context(Engine):
         self.spent += self._cost(tasks, interior) * (1 if torch.is_grad_enabled() else FORWARD_COST)
         return module_losses(self.kernel, networks, self.bounds(tasks, draw, interior))
 
+    def flat_losses(
+        self, shape: Shape, weights: Tensor, tasks: Sequence[Task], interior: Counts = None
+    ) -> Tensor:
+        """`losses` for weights [T, size] that are computed all together, which is much faster."""
+        fixed = weights.detach()
+        losses, gradients = self.gradients(shape, fixed, tasks, interior=interior)
+        return losses + torch.linalg.vecdot(weights - fixed, gradients)
+
     def fit(self, network: nn.Module, task: Task, steps: int, rate: float | None = None) -> Array:
         """Trains whatever in the network requires a gradient, and returns each step's loss."""
         return self.fit_many([network], [task], steps, rate)[0]
@@ -148,20 +159,19 @@ class Context(Engine):
     ) -> Array:
         """Adam on the sum of `objective(step)`, whose values it returns, with the usual schedule.
 
-        `parameters` are as torch's optimisers take them. Those in `clip` stay within [0, 1].
+        `parameters` are tensors, or groups of "params" with their "lr". `clip` stays in [0, 1].
         """
         rate = self.rate if rate is None else rate
-        optimiser = torch.optim.Adam(parameters, rate, ADAM_BETAS, ADAM_EPSILON, fused=True)
-        rates, history = [group["lr"] for group in optimiser.param_groups], []
+        given: list[Any] = list(parameters)
+        groups = given if isinstance(given[0], dict) else [{"params": given}]
+        optimiser = Adam([(group["params"], group.get("lr", rate)) for group in groups])
+        history = []
         for step, factor in enumerate(schedule(steps).tolist()):
-            for group, own_rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = own_rate * factor
-            optimiser.zero_grad()
             values = objective(step)
-            values.sum().backward()
-            optimiser.step()
+            optimiser.step(values, factor)
             for tensor in clip:
                 tensor.detach().clamp_(0, 1)
+            self.steps_taken += 1
             history.append(values.detach())
         return torch.stack(history).numpy(force=True).astype(float) if history else np.empty(0)
 

@@ -11,6 +11,7 @@ from lampinn.lam.clusters import choose_clusters
 from lampinn.lam.context import Context
 from lampinn.lam.method import Method
 from lampinn.lam.paper import survey, train_routed
+from lampinn.lam.settings import MAX_EPOCHS
 from lampinn.lam.trained import Trained
 from lampinn.lam.work import Work
 from lampinn.problem.terms import Task
@@ -35,15 +36,14 @@ class LamPinn(Method):
         ]
 
     def train(self, context: Context) -> Trained:
-        return self.finish(context, self.survey(context))
-
-    def finish(self, context: Context, surveyed: Trained, reserve: float = 0) -> Trained:
-        """The two phases, in their set proportion, on all the budget that is left but `reserve`."""
-        settings, clusters = context.settings, surveyed.clusters
-        turns = settings.epochs * clusters.count * np.bincount(clusters.labels).max()
-        steps = max(0, int((context.remaining - reserve) // turns))
-        second = steps * settings.meta_steps // max(1, settings.cluster_steps + settings.meta_steps)
-        settings = replace(settings, cluster_steps=steps - second, meta_steps=second)
+        """The two phases take all that is left, in as many epochs as suit the settings' steps."""
+        surveyed, settings = self.survey(context), context.settings
+        turns = surveyed.clusters.count * np.bincount(surveyed.clusters.labels).max()
+        usual = max(1, settings.cluster_steps + settings.meta_steps)
+        epochs = int(np.clip(context.remaining // (turns * usual), 1, MAX_EPOCHS))
+        steps = int(context.remaining // (epochs * turns))
+        second = steps * settings.meta_steps // usual
+        settings = replace(settings, epochs=epochs, cluster_steps=steps - second, meta_steps=second)
         return train_routed(context, settings, surveyed, Work())
 
     def survey(self, context: Context) -> Trained:

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from torch import nn
 
     from lampinn.lam.context import Context
@@ -25,6 +27,17 @@ class Method(ABC):
     @abstractmethod
     def start(self, context: Context, state: Any, task: Task) -> nn.Module:
         """A new network for the task. The engine trains whatever in it requires a gradient."""
+
+    def adapt(
+        self,
+        context: Context,
+        networks: Sequence[nn.Module],
+        tasks: Sequence[Task],
+        steps: int,
+        rate: float,
+    ) -> None:
+        """Trains the starts in place, with at most `steps` gradient evaluations for each."""
+        context.fit_many(networks, tasks, steps, rate)
 
     def variants(self) -> list[Method]:
         """Every form of the method that has a row of its own in a comparison."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from torch import Tensor
@@ -69,12 +70,17 @@ def train_routed(context: Context, settings: Settings, surveyed: Trained, work: 
     count = surveyed.clusters.count
     shape, weights = widen(surveyed.shape, context.tensor(surveyed.weights), count)
     centre = context.nearest(context.family.centre)
-    rounds = plan_rounds(surveyed.embedding, surveyed.clusters, centre) * settings.epochs
-    steps = len(rounds) * count * (settings.cluster_steps + settings.meta_steps)
+    rounds = plan_rounds(surveyed.embedding, surveyed.clusters, centre)
+    steps = settings.epochs * len(rounds) * count * (settings.cluster_steps + settings.meta_steps)
     first, second = [], []
     with _stage(context, work, "Training", steps):
-        for number, members in enumerate(rounds):
-            arguments = (context, settings, shape, weights, [context.tasks[i] for i in members])
+        for number, (epoch, members) in enumerate(product(range(settings.epochs), rounds)):
+            # Each epoch is slower than the last, so that the final tasks do not undo the others.
+            pace = 1 - epoch / settings.epochs
+            paced = replace(
+                settings, rate=pace * settings.rate, meta_rate=pace * settings.meta_rate
+            )
+            arguments = (context, paced, shape, weights, [context.tasks[i] for i in members])
             weights, *curves = work.once(f"round {number}", train_round, *arguments)
             first.append(curves[0])
             second.append(curves[1])

@@ -12,6 +12,7 @@ from lampinn.errors import InputError
 
 MAX_POINTS = 1_000_000
 MAX_STEPS = 10_000_000
+MAX_EPOCHS = 1000
 BACKENDS = ("auto", "cpu", "cuda", "torch")
 
 
@@ -58,8 +59,8 @@ class Settings:
     affinity_steps: int = _steps(30, "Adam steps on each design task, to measure its affinity.")
     cluster_steps: int = _steps(200, "Adam steps on a cluster's task in each round.")
     meta_steps: int = _steps(20, "Adam steps of the meta network alone in each round.")
-    epochs: int = _number(1, 1, 1000, "Passes over the design in the two-phase training.")
-    budget: int = _steps(10_000, "Gradient evaluations for each method's training in a comparison.")
+    epochs: int = _number(1, 1, MAX_EPOCHS, "Passes over the design in the two-phase training.")
+    budget: int = _steps(8000, "Gradient evaluations for each method's training in a comparison.")
     transfer_steps: int = _steps(500, "Adam steps on a new task.")
     reference_rate: float = _rate(2e-2, "Adam's rate for the reference and the affinities.")
     rate: float = _rate(1e-2, "Adam's rate in training on the design.")

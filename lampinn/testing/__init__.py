@@ -75,7 +75,7 @@ def check_method(method: Method | str, family: Family | str = "burgers", budget:
         _require(isinstance(first, torch.nn.Module), f"{name} must start from a torch.nn.Module")
         with torch.no_grad():
             before = context.losses([first], [task]), context.losses([second], [task])
-        context.fit(first, task, steps=30)
+        variant.adapt(context, [first], [task], 30, context.rate)
         with torch.no_grad():
             after = context.losses([first], [task]), context.losses([second], [task])
         _require(bool(before[0].isfinite()), f"{name} starts from a loss that is not finite")

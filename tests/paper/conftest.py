@@ -44,7 +44,7 @@ def tiny():
 
 @pytest.fixture(scope="session")
 def new_context(waves, tiny):
-    def make(family=waves, **overrides):
-        return lp.Context(family, tiny(**overrides), registry.clusterer("kmeans"))
+    def make(family=waves, draws=1, **overrides):
+        return lp.Context(family, tiny(**overrides), registry.clusterer("kmeans"), draws)
 
     return make

@@ -14,12 +14,14 @@ import lampinn as lp
 from lampinn import registry
 from lampinn.cli.main import app
 from lampinn.lam.checkpoints import Checkpoints
+from lampinn.lam.settings import preset
 from lampinn.lam.work import Work
-from lampinn.study.comparison.plan import WRITES, Plan
+from lampinn.study.comparison.plan import WRITES, Plan, sized
+from lampinn.study.comparison.rates import descend
 from lampinn.study.comparison.report import compare_methods
 from lampinn.study.comparison.statistics import ratios, summarised
 
-SEARCH = {"validation_tasks": 1, "training_factors": (1,), "transfer_factors": (0.001, 1)}
+SEARCH = {"validation_tasks": 1, "draws": 2, "training_reach": 0, "transfer_reach": 1}
 
 
 class FirstTask(lp.Method):
@@ -149,8 +151,33 @@ def test_each_method_gets_the_rates_with_its_lowest_validation_loss(study):
     tried = [row for row in read(study / "rates.csv") if row["method"] == "first-task"]
     best = min(tried, key=lambda row: float(row["loss"]))
     used = {r["transfer_rate"] for r in read(study / "results.csv") if r["method"] == "first-task"}
-    assert len(tried) == 2
+    assert len(tried) >= 2
     assert used == {best["transfer_rate"]}
+
+
+@pytest.mark.parametrize(("lowest", "chosen"), [(-3, -3), (0, 0), (2, 2), (9, 4)])
+def test_the_search_goes_on_until_both_neighbours_are_worse(lowest, chosen):
+    tried = []
+
+    def loss_at(rung):
+        tried.append(rung)
+        return math.nan if rung > lowest + 1 else (rung - lowest) ** 2
+
+    assert descend(loss_at, start=0, reach=4)[0] == chosen
+    assert {chosen - 1, min(chosen + 1, 4)} <= set(tried)
+    assert len(set(tried)) == len(tried)
+
+
+def test_a_size_that_was_asked_for_stays_even_if_it_is_the_presets():
+    settings = sized(preset(), quick=True, asked=["interior"])
+    assert settings.interior == preset().interior
+    assert settings.budget < preset().budget
+
+
+def test_the_default_solver_takes_steps_and_the_same_limit_with_each_seed(study):
+    rows = [row for row in read(study / "results.csv") if row["variant"] == "cold"]
+    assert len({row["steps"] for row in rows}) == 1
+    assert all(int(row["steps_taken"]) > 0 for row in rows)
 
 
 def test_a_frozen_layer_stays_while_the_others_move(study):

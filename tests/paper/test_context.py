@@ -29,15 +29,19 @@ def routed(context):
     return shape, context.initial(shape)
 
 
-def test_the_native_and_the_python_loop_take_the_same_steps(new_context):
-    context = new_context(precision="float64", routing_rate=0.3)
+@pytest.mark.parametrize("draws", [1, 2])
+def test_the_native_and_the_python_loop_take_the_same_steps(new_context, draws):
+    context = new_context(draws=draws, precision="float64", routing_rate=0.3)
     shape, weights = routed(context)
     native, copied = (context.network(weights, shape) for _ in range(2))
     for network in (native, copied):
         network.inputs[0].requires_grad_(False)
     visited = set()
     copied.routing.register_hook(lambda _: visited.update(copied.routing.tolist()))
-    histories = [context.fit(network, context.tasks[2], 20) for network in (native, Copied(copied))]
+    histories = []
+    for network in (native, Copied(copied)):
+        context.steps_taken = 0
+        histories.append(context.fit(network, context.tasks[2], 20))
 
     np.testing.assert_allclose(*histories, rtol=1e-7)
     torch.testing.assert_close(flat(native), flat(copied))
@@ -77,6 +81,25 @@ def test_a_draw_repeats_and_differs_from_another(new_context):
     network, task = context.network(), context.tasks[0]
     assert context.loss(network, task, draw=1) == new_context().loss(network, task, draw=1)
     assert context.loss(network, task, draw=1) != context.loss(network, task, draw=2)
+
+
+def test_the_steps_take_the_draws_in_turn(new_context):
+    context, fixed, hold = new_context(draws=3), new_context(), engine.STEPS_PER_DRAW
+    weights, tasks = context.initial()[None], context.tasks[:1]
+    each = [float(fixed.values(context.shape, weights, tasks, draw)) for draw in (0, 1, 2, 0)]
+    parts = [context.adam(context.shape, weights, tasks, 0, n)[0] for n in (3, 4 * hold - 3)]
+    np.testing.assert_allclose(np.concatenate(parts), np.repeat(each, hold), rtol=1e-6)
+
+
+def test_the_curvature_is_the_hessian_in_the_weights_that_the_residuals_are_linear_in(new_context):
+    context = new_context(precision="float64")
+    shape, weights, tasks = context.shape, context.initial()[None], context.tasks[:1]
+    head, moved = shape.layers[-1].span, weights.clone()
+    moved[:, head] += 1
+    (loss, before), (_, after) = (context.gradients(shape, w, tasks) for w in (weights, moved))
+    found, (matrix,) = context.curvatures(shape, weights, tasks)
+    torch.testing.assert_close(found, loss)
+    torch.testing.assert_close(2 * matrix[head, head].sum(1), (after - before)[0, head])
 
 
 def test_any_module_can_be_fitted(new_context):

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from lampinn_plugins.methods.computed import Computed, dense_layers
 from lampinn_plugins.methods.dats import Dats
 from lampinn_plugins.methods.maml import QUERY
 from lampinn_plugins.methods.reptile import contrast
 from torch import nn
 
 from lampinn import registry
-from lampinn.network import flatten
+from lampinn.network import cluster_routes, flatten
 
 NAMES = "lam scratch transfer nearest maml fomaml reptile dats mad p2inn hyper-lr conml".split()  # noqa: SIM905
 VARIANTS = {f"{m.name}/{m.variant}": m for name in NAMES for m in registry.method(name).variants()}
@@ -49,9 +48,21 @@ def test_a_method_spends_its_budget_and_adapts_a_copy_of_matched_size(learned, k
     network = method.start(context, state, TASK)
     start = flat(network)
     assert len(start) == pytest.approx(context.shape.size, rel=0.1)
-    history = context.fit(network, TASK, 60)
-    assert history[-1] < 0.9 * history[0]
+    before = context.loss(network, TASK)
+    method.adapt(context, [network], [TASK], 60, context.rate)
+    assert context.loss(network, TASK) < 0.9 * before
     assert flat(method.start(context, state, TASK)).equal(start) == (method.name != "scratch")
+
+
+@pytest.mark.parametrize("name", ["mad", "p2inn", "hyper-lr"])
+def test_stacked_tasks_take_the_steps_that_each_takes_alone(learned, name):
+    method, context, state, _ = learned(name)
+    tasks = [TASK, context.tasks[1]]
+    together, alone = ([method.start(context, state, task) for task in tasks] for _ in range(2))
+    method.adapt(context, together, tasks, 10, 1e-3)
+    for stacked, network, task in zip(together, alone, tasks, strict=True):
+        context.fit(network, task, 10, 1e-3)
+        torch.testing.assert_close(flat(stacked), flat(network), atol=1e-4, rtol=0)
 
 
 def test_transfer_has_solved_the_centre_task(learned):
@@ -113,34 +124,33 @@ def test_conmls_contrast_is_in_cosine_distances_and_its_step_lowers_it(new_conte
 
 def test_mads_codes_tell_the_tasks_apart(learned):
     _, context, manifold, _ = learned("mad")
+    weights = manifold.weights(manifold.codes)
     for own in (0, 8):
-        assert context.losses(manifold.networks, [context.tasks[own]] * 9).argmin() == own
+        assert context.values(context.shape, weights, [context.tasks[own]] * 9).argmin() == own
 
 
 def test_dats_gives_the_largest_share_to_the_task_that_is_left_unsolved(learned):
     _, context, solved, _ = learned("nearest")
-    hard, layers = 5, [dense_layers(context, row) for row in solved]
-    layers[hard] = dense_layers(context, context.initial())
-    networks = [Computed(context, lambda own=own: own) for own in layers]
-    parameters = [tensor for own in layers for layer in own for tensor in layer]
-    shares = Dats().shares(context, parameters, networks)
+    hard, weights = 5, solved.clone()
+    weights[hard] = context.initial()
+    shares = Dats().shares(context, [weights.requires_grad_()], weights)
     assert shares.argmax() == hard
     assert shares[hard] > 2 * shares.median()
     assert float(shares.sum()) == pytest.approx(1)
 
 
 def test_dats_turns_shares_into_points(new_context, monkeypatch):
-    monkeypatch.setattr(Dats, "shares", lambda *_: torch.tensor([0.6] + [0.05] * 8))
+    monkeypatch.setattr(Dats, "shares", lambda *_: torch.tensor([5.0] + [0.5] * 8) / 9)
     context, counts = new_context(budget=400), {}
-    original = context.losses
+    original = context.flat_losses
 
-    def spy(networks, tasks, interior):
+    def spy(shape, weights, tasks, interior):
         counts.update(zip(map(context.tasks.index, tasks), interior, strict=True))
-        return original(networks, tasks, interior=interior)
+        return original(shape, weights, tasks, interior=interior)
 
-    monkeypatch.setattr(context, "losses", spy)
+    monkeypatch.setattr(context, "flat_losses", spy)
     Dats().train(context)
-    assert [counts[task] for task in range(9)] == [int(0.6 * 9 * 48)] + [int(0.05 * 9 * 48)] * 8
+    assert [counts[task] for task in range(9)] == [5 * 48] + [48 // 2] * 8
 
 
 def test_dats_weights_solve_the_favoured_task_better(new_context, monkeypatch):
@@ -198,12 +208,36 @@ def test_the_ablations_each_remove_one_idea(new_context):
     assert network.routing.tolist() == [0.5, 0.5]
 
 
-def test_the_learned_basis_speeds_adam_up(learned):
+def test_short_turns_forget_less_than_one_pass_over_the_design(new_context):
+    def mean_loss(**turns):
+        context = new_context(budget=2400, **turns)
+        trained = registry.method("lam").train(context)
+        weights = context.tensor(trained.weights).repeat(9, 1)
+        routes = cluster_routes(trained.clusters.count)[trained.clusters.labels]
+        weights[:, trained.shape.routing] = context.tensor(routes)
+        return context.values(trained.shape, weights, context.tasks).mean()
+
+    assert mean_loss(cluster_steps=8, meta_steps=2) < mean_loss(cluster_steps=800, meta_steps=200)
+
+
+@pytest.mark.parametrize("name", ["lam", "transfer"])
+def test_preconditioning_speeds_adam_up_within_the_same_budget(learned, name):
     losses = {}
-    for variant in ("modules", "preconditioned"):
-        method, context, state, _ = learned("lam", variant)
-        losses[variant] = min(
-            context.fit(method.start(context, state, TASK), TASK, 200, rate)[-1]
-            for rate in (0.003, 0.01, 0.03, 0.1)  # the protocol's search
-        )
-    assert losses["preconditioned"] < losses["modules"] / 3
+    for variant in ("published", "preconditioned"):
+        method, context, state, _ = learned(name, variant)
+        reached = []
+        for rate in (0.003, 0.01, 0.03, 0.1):
+            network, before = method.start(context, state, TASK), context.spent
+            method.adapt(context, [network], [TASK], 200, rate)
+            assert 180 < context.spent - before <= 200
+            reached.append(context.loss(network, TASK))
+        losses[variant] = min(reached)
+    assert losses["preconditioned"] < losses["published"] / 3
+
+
+@pytest.mark.parametrize("steps", [0, 1, 30, 90])
+def test_preconditioning_keeps_to_a_small_budget(learned, steps):
+    method, context, state, _ = learned("lam", "preconditioned")
+    network, before = method.start(context, state, TASK), context.spent
+    method.adapt(context, [network], [TASK], steps, 0.01)
+    assert context.spent - before <= steps + 1e-9

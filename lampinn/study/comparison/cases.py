@@ -77,12 +77,7 @@ def window_of(engine: Engine, network: nn.Module, task: Task) -> Window:
         if layers is None:
             return _ModuleWindow(-math.inf, math.inf, scales, (), network)
         shape, weights = flatten(layers)
-    return Window(
-        -math.inf,
-        math.inf,
-        scales,
-        (Networks.single(shape, weights),),
-    )
+    return Window(-math.inf, math.inf, scales, (Networks.single(shape, weights),))
 
 
 def solution_of(family: Family, task: Task, window: Window, backend: str) -> Solution:

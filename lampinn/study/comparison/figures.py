@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lampinn.lam.engine import STEPS_PER_DRAW
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Array
 from lampinn.solvers.plotting import draw
@@ -63,8 +64,8 @@ def curves_figure(curves: Sequence[Row], measure: str, styles: Styles) -> Figure
     figure, (by_steps, by_seconds) = panels(2, height=5.2)
     _lines(by_steps, [row for row in curves if row["solver"] == "adam"], "steps", styles)
     _lines(by_seconds, curves, "seconds", styles)
-    by_steps.set(xlabel="Adam steps a task", ylabel=MEASURES[measure], xscale="log")
-    by_seconds.set(xlabel="seconds a task", xscale="log")
+    by_steps.set(xlabel="gradient evaluations a task", ylabel=MEASURES[measure], xscale="log")
+    by_seconds.set(xlabel="CPU seconds a task", xscale="log")
     _legend(figure, by_seconds)
     return figure
 
@@ -94,7 +95,7 @@ def layers_figure(rows: Sequence[Row], measure: str) -> Figure:
     moving.set(ylabel="mean |weight|, over its first value", title="Nothing frozen")
     freezing.set(ylabel=MEASURES[measure], title="One layer frozen")
     for panel in (moving, freezing):
-        panel.set_xscale("symlog", linthresh=1)
+        panel.set_xscale("symlog", linthresh=STEPS_PER_DRAW)
         panel.set(xlabel="step", xlim=(0, None))
     figure.legend(*freezing.get_legend_handles_labels(), loc="outside right upper", frameon=False)
     return figure

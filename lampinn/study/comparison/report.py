@@ -14,6 +14,7 @@ from lampinn.solvers.solution import Solution
 from lampinn.study.comparison import figures
 from lampinn.study.comparison.cases import Row, solution_of
 from lampinn.study.comparison.plan import CONVENTIONAL, CONVENTIONAL_FACTOR, Plan
+from lampinn.study.comparison.rates import RUNG
 from lampinn.study.comparison.statistics import grouped, label_of, measure_of
 from lampinn.study.comparison.study import Findings, run_study
 from lampinn.study.comparison.tables import Tables, tables_of, write_tables
@@ -60,7 +61,7 @@ def _summary(findings: Findings, measure: str) -> str:
     return (
         f"Each method trains on {len(findings.surveyed.tasks)} design task(s) within "
         f"{settings.budget:,} gradient evaluations, then adapts to {len(protocol.cases)} unseen "
-        f"task(s) with {settings.transfer_steps:,} each, for {len(findings.seeds)} seed(s). "
+        f"task(s) with {settings.transfer_steps:,} each, for {len(protocol.seeds)} seed(s). "
         f"{scored[measure]}"
     )
 
@@ -75,9 +76,10 @@ def _results(tables: Tables, measure: str) -> list[Block]:
         "seconds a task": "seconds",
     }
     caption = (
-        "SD is between tasks, and the interval between seeds. The newton rows are "
-        "lampinn's default solver, trained and cold, given the first method's seconds a task. "
-        f"The {CONVENTIONAL} PINN has {CONVENTIONAL_FACTOR} times the steps. (summary.csv)"
+        "SD is between tasks, and the interval between seeds. Seconds are the processor's. The "
+        f"{CONVENTIONAL} PINN has {CONVENTIONAL_FACTOR} times the steps. The newton rows are "
+        "lampinn's default solver: trained, within the first method's seconds a task, and cold, "
+        f"within {CONVENTIONAL_FACTOR} times those; each takes one step at least. (summary.csv)"
     )
     blocks: list[Block] = [_means_table(summary, {"solver": "solver"} | costs, caption)]
     blocks += [f"{label_of(row)}: {row['message']}" for row in summary if row["message"]]
@@ -195,9 +197,9 @@ def _protocol(findings: Findings, rates: list[Row]) -> list[Block]:
         if row["chosen"]
     ]
     caption = (
-        f"Each method's best of {len(protocol.training_factors)} training rate(s) and "
-        f"{len(protocol.transfer_factors)} transfer rate(s), by the physics loss on "
-        f"{len(protocol.validation)} validation task(s) and fresh points. (rates.csv)"
+        f"Each method's rates move by factors of {RUNG} for as long as that lowers the mean "
+        f"physics loss on {len(protocol.validation)} validation task(s) and fresh points. "
+        "(rates.csv)"
     )
     table = Table(["method", "training rate", "transfer rate", "validation loss"], chosen, caption)
     return [table, *problem_blocks(protocol.family, protocol.settings)]

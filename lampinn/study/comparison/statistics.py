@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import gmean
 from scipy.stats import t as student
 
 from lampinn.study.comparison.cases import Row
-from lampinn.study.comparison.protocol import geometric_mean
 
 LABEL = ("method", "variant", "solver")
 FAILURES = ("failed", "diverged")
@@ -79,7 +79,7 @@ def _summary(rows: list[Row], measure: str) -> Row:
         summary
         | {"mean": mean, "sd": float(by_task.std(ddof=1)) if len(by_task) > 1 else None}
         | _interval(mean / factor, mean * factor)
-        | {"geometric_mean": geometric_mean([row[measure] for row in rows])}
+        | {"geometric_mean": float(gmean([row[measure] for row in rows]))}
     )
 
 

@@ -1,9 +1,10 @@
 """Runs a comparison piece by piece, so that it can be shared out, interrupted and resumed."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import mean
+
+from scipy.stats import qmc
 
 from lampinn import registry
 from lampinn.errors import InputError
@@ -14,13 +15,15 @@ from lampinn.lam.method import Method
 from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
 from lampinn.lam.work import Work
-from lampinn.problem.design import random_tasks
+from lampinn.problem.design import tasks_at
 from lampinn.problem.family import Family
 from lampinn.solvers.solution import Window
-from lampinn.study.comparison import default_solver, experiments
+from lampinn.study.comparison import experiments
 from lampinn.study.comparison.cases import Row, case_of, outlying_cases
+from lampinn.study.comparison.default_solver import default_rows
 from lampinn.study.comparison.plan import CONVENTIONAL, CONVENTIONAL_FACTOR, Plan
 from lampinn.study.comparison.protocol import Entrant, Protocol, Trial
+from lampinn.study.comparison.rates import best_rates, search
 from lampinn.study.run import unseen_tasks
 
 PUBLISHED = "lam/published"
@@ -32,7 +35,6 @@ class Findings:
     """Each list of rows but the last three has the method, variant and solver in every row."""
 
     protocol: Protocol
-    seeds: range
     surveyed: Trained  # the reference, embedding and clusters of the first seed
     windows: dict[str, list[Window]]  # by entrant, each task's fields with the first seed
     search: list[Row]
@@ -50,18 +52,16 @@ def run_study(family: Family, settings: Settings, plan: Plan, work: Work) -> Fin
     methods = [variant for name in plan.methods for variant in registry.method(name).variants()]
     clusterer = registry.clusterer(settings.clusterer)
     with work.progress.stage("Reference and clusters"):
-        settings, surveyed = work.once("pilot", _pilot, family, settings, clusterer)
+        settings, surveyed = work.once("pilot", _pilot, family, settings, clusterer, plan.draws)
     with work.progress.stage("Reference solutions"):
         protocol = _protocol(family, settings, clusterer, plan)
-    seeds = range(settings.seed, settings.seed + plan.seeds)
+    seeds = protocol.seeds
 
     entrants, conventional, ablations = _entrants(methods, settings.transfer_steps)
     searched = [*entrants, *conventional]
     pieces = {entrant.key: (entrant,) for entrant in searched}
-    searches = dict(
-        zip(pieces, work.map("Rates", Protocol.search, pieces, (protocol,)), strict=True)
-    )
-    rates = {key: _best_rates(rows) for key, rows in searches.items()}
+    searches = dict(zip(pieces, work.map("Rates", search, pieces, (protocol,)), strict=True))
+    rates = {key: best_rates(rows) for key, rows in searches.items()}
     # An ablation changes one thing, so it keeps the published form's rates.
     rates |= {ablation.key: rates[PUBLISHED] for ablation in ablations}
 
@@ -85,9 +85,8 @@ def run_study(family: Family, settings: Settings, plan: Plan, work: Work) -> Fin
 
     runs, results = rows_of(searched), rows_of(entrants, last=True)
     if plan.default_solver:
-        for rungs in default_solver.rungs_of(protocol, seeds, _allowance(results), work):
-            runs += [row for rung in rungs for row in rung]
-            results += rungs[-1]
+        ladders, in_time = default_rows(protocol, _allowance(results), work)
+        runs, results = runs + ladders, results + in_time
 
     clusterers = [entry.item for entry in registry.entries() if entry.kind == "clusterer"]
     with work.progress.stage("Layers, K and probes"):
@@ -96,7 +95,6 @@ def run_study(family: Family, settings: Settings, plan: Plan, work: Work) -> Fin
         probes = work.once("probes", experiments.probe_budgets, protocol, surveyed)
     return Findings(
         protocol,
-        seeds,
         surveyed,
         windows={entrant.key: trials[f"{entrant.key}/{seeds[0]}"].windows for entrant in entrants},
         search=[
@@ -115,9 +113,11 @@ def run_study(family: Family, settings: Settings, plan: Plan, work: Work) -> Fin
     )
 
 
-def _pilot(family: Family, settings: Settings, clusterer: Clusterer) -> tuple[Settings, Trained]:
+def _pilot(
+    family: Family, settings: Settings, clusterer: Clusterer, draws: int
+) -> tuple[Settings, Trained]:
     """Fixes the first layer and K for all methods and seeds. K sets the size that all match."""
-    context = Context(family, settings, clusterer)
+    context = Context(family, settings, clusterer, draws)
     surveyed = LamPinn().survey(context)
     activation, frequency = context.first_layer
     count = surveyed.clusters.count
@@ -126,15 +126,16 @@ def _pilot(family: Family, settings: Settings, clusterer: Clusterer) -> tuple[Se
 
 def _protocol(family: Family, settings: Settings, clusterer: Clusterer, plan: Plan) -> Protocol:
     count = plan.validation_tasks if family.parameters else 1
+    # A Latin hypercube reaches the hard end of every range, which a few random tasks may miss.
+    strata = qmc.LatinHypercube(len(family.parameters), rng=VALIDATION_SEED + settings.seed)
     return Protocol(
         family,
         settings,
         clusterer,
+        plan,
         cases=[case_of(family, task) for task in unseen_tasks(family, settings.seed)],
         outlying=outlying_cases(Context(family, settings, clusterer), plan.outlying_tasks),
-        validation=random_tasks(family, count, VALIDATION_SEED + settings.seed),
-        training_factors=plan.training_factors,
-        transfer_factors=plan.transfer_factors,
+        validation=tasks_at(family, strata.random(count)),
     )
 
 
@@ -148,13 +149,6 @@ def _entrants(methods: Sequence[Method], steps: int) -> tuple[list[Entrant], ...
     conventional = Entrant(registry.method("scratch"), CONVENTIONAL_FACTOR * steps, CONVENTIONAL)
     ablations = [Entrant(ablation, steps, ablation.variant) for ablation in LamPinn().ablations()]
     return entrants, [conventional], ablations
-
-
-def _best_rates(rows: list[Row]) -> dict[str, float]:
-    """Nothing, which means the settings' own, if no pair gave a finite loss."""
-    finite = [row for row in rows if math.isfinite(row["loss"])]
-    best = min(finite, key=lambda row: row["loss"], default={})
-    return {name: best[name] for name in ("rate", "transfer_rate") if best}
 
 
 def _allowance(results: list[Row]) -> float:

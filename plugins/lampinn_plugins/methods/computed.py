@@ -1,42 +1,77 @@
-"""What the conditioned methods share: networks whose layers are computed from other tensors."""
+"""What the conditioned methods share: plain networks whose weights are computed from other tensors.
 
-from collections.abc import Callable, Iterable, Sequence
+They compute the flat weights of many tasks at once, since torch would otherwise take longer than
+the kernel does.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 import lampinn as lp
 
-Dense = tuple[Tensor, Tensor]
-
 
 class Computed(lp.LayeredNetwork):
-    """A plain network whose dense layers, first to last, come from `compute`."""
+    """Its flat weights are `compute(*tensors)`, which also takes them stacked by task."""
 
     def __init__(
-        self,
-        context: lp.Context,
-        compute: Callable[[], Sequence[Dense]],
-        trained: Iterable[Tensor] = (),
+        self, context: lp.Context, compute: Callable[..., Tensor], *tensors: Tensor
     ) -> None:
         super().__init__(context.family, context.scales)
-        self.compute, self.activation = compute, context.shape.activation
-        self.trained = nn.ParameterList(trained)
+        self.compute, self.shape = compute, context.shape
+        self.tensors = nn.ParameterList(map(trainable, tensors))
 
     def layers(self) -> lp.Layers:
-        first, *rest = self.compute()
-        return lp.Layers([[first]], rest, activation=self.activation)
+        return self.shape.split(self.compute(*self.tensors))
 
 
-def dense_layers(context: lp.Context, weights: Tensor) -> list[Dense]:
-    """A plain network's flat weights as new parameters, layer by layer."""
-    layers = context.shape.split(weights)
-    return [
-        (trainable(weight), trainable(bias)) for weight, bias in (*layers.inputs[0], *layers.meta)
-    ]
+@dataclass(frozen=True)
+class Conditioned(lp.Method):
+    """Trains one model on all the tasks, and starts each new one as a `Computed` network."""
+
+    batch: int = 2
+
+    def learn(
+        self, context: lp.Context, model: nn.Module, penalty: Callable[[], Tensor | float] = float
+    ) -> None:
+        """`model` turns the tasks' parameters [T, P] into their weights."""
+        places, batches = context.places(context.tasks), context.batches(self.batch)
+
+        def objective(step: int) -> Tensor:
+            tasks = [context.tasks[index] for index in batches[step]]
+            weights = model(places[batches[step]])
+            return context.flat_losses(context.shape, weights, tasks) + penalty()
+
+        context.minimise(model.parameters(), objective, len(batches))
+
+    def adapt(
+        self,
+        context: lp.Context,
+        networks: Sequence[Any],
+        tasks: Sequence[lp.Task],
+        steps: int,
+        rate: float,
+    ) -> None:
+        """Adam treats each number alone, so the stacked tensors take the steps that each would."""
+        by_role = list(zip(*(network.tensors for network in networks), strict=True))
+        stacks = [nn.Parameter(torch.stack(own).detach(), own[0].requires_grad) for own in by_role]
+
+        def objective(_: int) -> Tensor:
+            return context.flat_losses(context.shape, networks[0].compute(*stacks), tasks)
+
+        context.minimise(stacks, objective, steps, rate)
+        for own, stack in zip(by_role, stacks, strict=True):
+            for tensor, learned in zip(own, stack.detach(), strict=True):
+                tensor.detach().copy_(learned)
+
+
+def shifted(weights: Tensor, span: slice, shifts: Tensor) -> Tensor:
+    """Weights [..., size] with `shifts` added within the span."""
+    return weights + nn.functional.pad(shifts, (span.start, weights.shape[-1] - span.stop))
 
 
 def trainable(tensor: Tensor) -> nn.Parameter:
@@ -44,8 +79,7 @@ def trainable(tensor: Tensor) -> nn.Parameter:
 
 
 def normal(context: lp.Context, *size: int, deviation: float) -> nn.Parameter:
-    values = deviation * torch.randn(size, generator=context.generator)
-    return nn.Parameter(values.to(context.kernel.device, context.dtype))
+    return nn.Parameter(context.tensor(deviation * torch.randn(size, generator=context.generator)))
 
 
 class Encoder(nn.Module):
@@ -54,35 +88,15 @@ class Encoder(nn.Module):
     def __init__(self, context: lp.Context, outputs: int, depth: int = 2) -> None:
         super().__init__()
         sizes = [len(context.family.parameters), *[2 * context.shape.width] * depth]
-        self.weights = nn.ParameterList(
+        weights = [
             normal(context, fan_out, fan_in, deviation=max(1, fan_in) ** -0.5)
             for fan_in, fan_out in pairwise(sizes)
-        ).append(normal(context, outputs, sizes[-1], deviation=0))
-        self.biases = nn.ParameterList(normal(context, len(w), deviation=0) for w in self.weights)
+        ] + [normal(context, outputs, sizes[-1], deviation=0)]
+        self.layers = [(weight, normal(context, len(weight), deviation=0)) for weight in weights]
+        self.tensors = nn.ParameterList(tensor for layer in self.layers for tensor in layer)
 
     def forward(self, places: Tensor) -> Tensor:
-        *hidden, last = zip(self.weights, self.biases, strict=True)
+        *hidden, last = self.layers
         for weight, bias in hidden:
             places = nn.functional.linear(places, weight, bias).tanh()
         return nn.functional.linear(places, *last)
-
-
-@dataclass(frozen=True)
-class Conditioned(lp.Method):
-    """Trains one model on all the tasks. It turns their parameters [T, P] into their layers."""
-
-    batch: int = 3
-
-    def learn(
-        self, context: lp.Context, model: nn.Module, penalty: Callable[[], Tensor | float] = float
-    ) -> None:
-        places, batches = context.places(context.tasks), context.batches(self.batch)
-        current: list[list[Dense]] = []
-        networks = [Computed(context, partial(current.__getitem__, k)) for k in range(self.batch)]
-
-        def objective(step: int) -> Tensor:
-            current[:] = model(places[batches[step]])
-            tasks = [context.tasks[index] for index in batches[step]]
-            return context.losses(networks[: len(tasks)], tasks) + penalty()
-
-        context.minimise(model.parameters(), objective, len(batches))

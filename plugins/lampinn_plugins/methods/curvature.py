@@ -1,69 +1,90 @@
-"""Adam along a family's own principal directions, which training finds once for all new tasks.
+"""Adam in coordinates that the task's own curvature makes even.
 
 A PINN's loss is stiff along mixtures of weights, which Adam's one rate for each weight cannot
-follow. The stiff mixtures are much the same for every task of a family.
+follow. So a share of the budget goes to the Gauss-Newton matrix, charged by its arithmetic.
 """
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import lampinn as lp
 
-MAX_WEIGHTS = 8192  # the basis is a full matrix
-SOFT = 1e-2  # a direction with this share of the mean curvature takes whole steps
-STEP = 3.0  # a whole step, in units of the rate: nearly all directions take less
-EIGENVECTOR_OPERATIONS = 9  # times the cube of the matrix's size
+FACTOR_SHARE = 0.35  # the most of the budget that goes to the matrices
+PLAIN_SHARE = 0.2
+MOST_STAGES = 8
+CHECK_COST = 1  # covers the two losses that judge a stage
+MOST_WEIGHTS = 4096  # each task has a full matrix
+DAMPING = 0.1  # times the residuals' norm, as in Levenberg-Marquardt
+ROUND_OFF = 1e-5  # of the mean curvature
+MEMORY = 0.5  # of the earlier stages' curvature, which other points gave
 
 
-def basis_costs(context: lp.Context, shape: lp.Shape) -> tuple[float, float]:
-    """What a basis costs in gradient evaluations, by its arithmetic: once, and for each task."""
-    size = shape.size - shape.clusters
-    if size > MAX_WEIGHTS:
-        raise lp.InputError(f"This variant takes up to {MAX_WEIGHTS:,} weights, not {size:,}.")
-    (bound,) = context.bounds([context.family.centre])
-    jets = sum(len(at) * len(context.kernel.derivatives(term)) for term, at in bound.points.items())
-    gradient = 6 * size * jets
-    jacobian = bound.rows / context.settings.interior
-    return EIGENVECTOR_OPERATIONS * size**3 / gradient, jacobian + bound.rows * size**2 / gradient
+class Preconditioned(lp.Method):
+    """For a method that starts from `context.network`. A small budget goes to plain Adam."""
+
+    def adapt(
+        self,
+        context: lp.Context,
+        networks: Sequence[nn.Module],
+        tasks: Sequence[lp.Task],
+        steps: int,
+        rate: float,
+    ) -> None:
+        shape: lp.Shape = networks[0].shape  # type: ignore[assignment]
+        cholesky, solves = (context.cost_of(n * shape.size**2, shape) for n in (shape.size / 3, 2))
+        factor_cost = context.curvature_cost(shape) + cholesky
+        stages = min(MOST_STAGES, int(FACTOR_SHARE * steps / factor_cost))
+        if not stages:
+            super().adapt(context, networks, tasks, steps, rate)
+            return
+        if shape.size > MOST_WEIGHTS:
+            raise lp.InputError(f"This variant takes {MOST_WEIGHTS:,} weights, not {shape.size:,}.")
+        # A start that is far off gains nothing from its curvature, which is about to change.
+        plain = int(PLAIN_SHARE * steps)
+        super().adapt(context, networks, tasks, plain, rate)
+        each = int(((steps - plain) / stages - factor_cost - CHECK_COST) / (1 + solves))
+        context.spent += len(tasks) * stages * (cholesky + each * solves)
+
+        tensors = [network.layers().tensors() for network in networks]  # type: ignore[operator]
+        weights, matrices = torch.stack(list(map(parameters_to_vector, tensors))).detach(), None
+        caution = weights.new_ones(len(tasks), 1, 1)
+        for _ in range(stages):
+            losses, newest = context.curvatures(shape, weights, tasks)
+            matrices = newest if matrices is None else newest.lerp_(matrices, MEMORY)
+            factors = damped_factors(matrices, losses.sqrt()).mul_(caution)
+            moved = _descend(context, shape, weights, tasks, factors, each, rate)
+            # A stage that raises a task's loss is undone, and its later steps are shorter.
+            pays = context.values(shape, moved, tasks) < context.values(shape, weights, tasks)
+            weights = moved.where(pays[:, None], weights)
+            caution[~pays] *= 3
+        for row, own in zip(weights, tensors, strict=True):
+            vector_to_parameters(row, own)
 
 
-def principal_basis(
-    context: lp.Context, shape: lp.Shape, weights: Tensor, tasks: Sequence[lp.Task]
+def damped_factors(matrices: Tensor, misfits: Tensor) -> Tensor:
+    """Cholesky's, in units such that a step along any stiff direction changes the misfit alike."""
+    damped = matrices.clone()
+    diagonals = damped.diagonal(dim1=1, dim2=2)
+    diagonals += ((DAMPING + misfits) * misfits + ROUND_OFF * diagonals.mean(dim=1))[:, None]
+    return torch.linalg.cholesky_ex(damped).L.div_(misfits[:, None, None])
+
+
+def _descend(
+    context: lp.Context,
+    shape: lp.Shape,
+    starts: Tensor,
+    tasks: Sequence[lp.Task],
+    factors: Tensor,
+    steps: int,
+    rate: float,
 ) -> Tensor:
-    """The eigenvectors of the tasks' summed Gauss-Newton matrix, shorter where it is stiff.
+    amounts = nn.Parameter(torch.zeros_like(starts[..., None]))
 
-    The routing weights are left out, so that they can still be clipped.
-    """
-    size, dense = shape.size - shape.clusters, shape.select(routing=False)
-    once, each = basis_costs(context, shape)
-    context.spent += once + each * len(tasks)
-    curvature = weights.new_zeros(size, size, dtype=torch.float64)
-    for row, bound in zip(weights, context.bounds(tasks), strict=True):
-        (slopes,) = context.kernel.jacobian(shape, row[None], [bound], dense)[1].nan_to_num(0, 0, 0)
-        curvature += slopes @ slopes.T
-    stiffness, directions = torch.linalg.eigh(curvature)
-    shares = stiffness.clamp_min(0) / stiffness.mean()
-    return (STEP * directions * (SOFT / (SOFT + shares)).sqrt()).to(weights)
+    def weights() -> Tensor:
+        return starts + torch.linalg.solve_triangular(factors.mT, amounts, upper=True)[..., 0]
 
-
-class Preconditioned(lp.LayeredNetwork):
-    """Its weights are a start, plus a trained amount of each column of a basis."""
-
-    def __init__(self, context: lp.Context, shape: lp.Shape, start: Tensor, basis: Tensor) -> None:
-        super().__init__(context.family, context.scales)
-        self.shape, self.start, self.basis = shape, start[: len(basis)], basis
-        self.amounts = nn.Parameter(torch.zeros_like(self.start))
-        self.routing = nn.Parameter(start[shape.routing].clone())
-        self._sizes = [
-            n for layer in shape.layers for n in (layer.fan_out * layer.fan_in, layer.fan_out)
-        ]
-
-    def layers(self) -> lp.Layers:
-        shape = self.shape
-        parts = self.start.addmv(self.basis, self.amounts).split(self._sizes)
-        dense = [(w.view(len(b), -1), b) for w, b in zip(parts[::2], parts[1::2], strict=True)]
-        depth, end = shape.input_depth, (shape.clusters + 1) * shape.input_depth
-        inputs = [dense[first : first + depth] for first in range(0, end, depth)]
-        return lp.Layers(inputs, dense[end:], self.routing, shape.activation)
+    context.minimise([amounts], lambda _: context.flat_losses(shape, weights(), tasks), steps, rate)
+    return weights().detach()

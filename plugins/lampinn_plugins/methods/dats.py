@@ -6,11 +6,10 @@ import torch
 from torch import Tensor, nn
 
 import lampinn as lp
-from lampinn_plugins.methods.computed import Computed
 from lampinn_plugins.methods.mad import Mad, Manifold
 
 TRAINING, VALIDATION = 0, 1  # draws of points
-FEWEST_POINTS = 10
+POINT_LEVELS = 8  # counts are multiples of this part of the usual one, so that sets are used again
 
 
 @dataclass(frozen=True)
@@ -35,32 +34,37 @@ class Dats(Mad):
 
         def objective(step: int) -> Tensor:
             if step and step % period == 0:
-                shares = self.shares(context, manifold.parameters, manifold.networks)
+                shares = self.shares(
+                    context, list(manifold.parameters()), manifold.weights(manifold.codes)
+                )
                 efforts[:] = (count * shares).tolist()
             batch = batches[step]
             if self.variant == "weights":
                 losses = manifold.losses(batch)
                 return losses * losses.new_tensor([efforts[index] for index in batch])
-            points = (int(efforts[index] * context.settings.interior) for index in batch)
-            return manifold.losses(batch, [max(FEWEST_POINTS, own) for own in points])
+            levels = (max(1, round(POINT_LEVELS * efforts[index])) for index in batch)
+            usual = context.settings.interior
+            return manifold.losses(batch, [max(1, own * usual // POINT_LEVELS) for own in levels])
 
-        context.minimise(manifold.parameters, objective, len(batches))
+        context.minimise(manifold.parameters(), objective, len(batches))
         return manifold
 
-    def shares(
-        self, context: lp.Context, parameters: list[Tensor], networks: list[Computed]
-    ) -> Tensor:
-        """More for a task whose gradient does more to lower all the tasks' validation losses."""
+    def shares(self, context: lp.Context, parameters: list[Tensor], weights: Tensor) -> Tensor:
+        """More for a task whose gradient does more to lower all the tasks' validation losses.
+
+        The tasks' `weights` [T, size] are computed from the `parameters`.
+        """
 
         def directions(draw: int) -> Tensor:
             """[T, parameters]: each gradient, at the length of its loss's root."""
-            rows = []
-            for network, task in zip(networks, context.tasks, strict=True):
-                loss = context.loss(network, task, draw)
-                parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
-                gradient = torch.cat([part.flatten() for part in parts])
-                rows.append(loss.detach().sqrt() * nn.functional.normalize(gradient, dim=0))
-            return torch.stack(rows)
+            losses, slopes = context.gradients(context.shape, weights.detach(), context.tasks, draw)
+            rows = [
+                nn.utils.parameters_to_vector(
+                    torch.autograd.grad(own, parameters, slope, retain_graph=True)
+                )
+                for own, slope in zip(weights, slopes, strict=True)
+            ]
+            return losses.sqrt()[:, None] * nn.functional.normalize(torch.stack(rows))
 
         scores = directions(TRAINING) @ directions(VALIDATION).sum(dim=0)
         return (self.sharpness * scores / scores.abs().max()).nan_to_num().softmax(dim=0)

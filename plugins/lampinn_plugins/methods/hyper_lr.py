@@ -1,19 +1,13 @@
 """Hyper-LR-PINN (Cho et al., arXiv 2310.09528): hidden matrices U·diag(s)·V with s by task."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 import lampinn as lp
-from lampinn_plugins.methods.computed import (
-    Computed,
-    Conditioned,
-    Dense,
-    Encoder,
-    dense_layers,
-    trainable,
-)
+from lampinn_plugins.methods.computed import Computed, Conditioned, Encoder, trainable
 
 
 class LowRank(nn.Module):
@@ -21,36 +15,32 @@ class LowRank(nn.Module):
 
     def __init__(self, context: lp.Context, weights: Tensor) -> None:
         super().__init__()
-        first, *hidden, head = dense_layers(context, weights)
-        width = context.shape.width
-        matrices = [weight.detach() for weight, _ in hidden]
-        left, values, right = torch.linalg.svd(
-            torch.stack(matrices) if hidden else weights.new_empty(0, width, width)
-        )
-        self.ends = nn.ParameterList([*first, *head])
-        self.left, self.values, self.right = trainable(left), trainable(values), trainable(right)
+        (first, *hidden, head), width = context.shape.layers, context.shape.width
+        layers = weights[first.span.stop : head.start].view(len(hidden), width + 1, width)
+        left, values, right = torch.linalg.svd(layers[:, :width])
+        self.first, self.head = trainable(weights[first.span]), trainable(weights[head.span])
+        self.bases, self.values = trainable(torch.stack([left, right])), trainable(values)
         self.hypernetwork = Encoder(context, values.numel())
 
     def coefficients(self, places: Tensor) -> Tensor:
         """[T, hidden layers, width]. Their zeros set each task's ranks."""
-        return (
-            self.values + self.hypernetwork(places).view(len(places), *self.values.shape)
-        ).relu()
+        changes = self.hypernetwork(places).view(len(places), *self.values.shape)
+        return (self.values + changes).relu()
 
-    def forward(self, places: Tensor) -> list[list[Dense]]:
-        matrices = self.left * self.coefficients(places)[:, :, None] @ self.right
-        return [_layers(list(self.ends), own) for own in matrices]
+    def forward(self, places: Tensor) -> Tensor:
+        first, head = (end.expand(len(places), -1) for end in (self.first, self.head))
+        return _weights(self.bases, first, self.coefficients(places), head)
 
     def penalty(self) -> Tensor:
         """How far the bases are from orthogonal."""
-        bases = torch.cat([self.left, self.right])
-        identity = torch.eye(bases.shape[-1]).to(bases)
-        return (bases @ bases.mT - identity).square().sum()
+        identity = torch.eye(self.bases.shape[-1]).to(self.bases)
+        return (self.bases @ self.bases.mT - identity).square().sum()
 
 
-def _layers(ends: list[Tensor], matrices: Tensor) -> list[Dense]:
-    no_bias = torch.zeros_like(ends[1])
-    return [(ends[0], ends[1]), *((matrix, no_bias) for matrix in matrices), (ends[2], ends[3])]
+def _weights(bases: Tensor, first: Tensor, values: Tensor, head: Tensor) -> Tensor:
+    left, right = bases
+    without_bias = nn.functional.pad(left * values[..., None, :] @ right, (0, 0, 0, 1))
+    return torch.cat([first, without_bias.flatten(-3), head], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -66,9 +56,6 @@ class HyperLowRank(Conditioned):
         return model
 
     def start(self, context: lp.Context, state: LowRank, task: lp.Task) -> nn.Module:
-        left, right = state.left.detach(), state.right.detach()
-        values = trainable(state.coefficients(context.places([task]))[0])
-        ends: list[Tensor] = [trainable(tensor) for tensor in state.ends]
-        return Computed(
-            context, lambda: _layers(ends, left * values[:, None] @ right), [values, *ends]
-        )
+        (values,) = state.coefficients(context.places([task]))
+        compute = partial(_weights, state.bases.detach())
+        return Computed(context, compute, state.first, values, state.head)

@@ -18,7 +18,7 @@ class Maml(lp.Method):
     name: str = "maml"
     second_order: bool = True
     batch: int = 1
-    inner_steps: int = 5
+    inner_steps: int = 1
     inner_rate: float = 1e-2
     warm_share: float = 0.15  # of the budget, spent first on the centre task
 

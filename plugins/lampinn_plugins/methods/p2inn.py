@@ -4,68 +4,69 @@ The decoder takes the family's smooth activation, since autograd ignores a ReLU'
 depths it has no room for skip connections.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 import lampinn as lp
-from lampinn_plugins.methods.computed import (
-    Computed,
-    Conditioned,
-    Dense,
-    Encoder,
-    dense_layers,
-    trainable,
-)
+from lampinn_plugins.methods.computed import Computed, Conditioned, Encoder, shifted
 
 
 class Parameterised(nn.Module):
     """The encoded parameters join the decoder's input, which shifts its first layer's bias."""
 
-    def __init__(self, context: lp.Context, weights: Tensor) -> None:
+    def __init__(self, context: lp.Context) -> None:
         super().__init__()
-        self.layers, self.joint = dense_layers(context, weights), context.shape.input_depth
-        self.tensors = nn.ParameterList(tensor for layer in self.layers for tensor in layer)
-        self.encoder = Encoder(context, len(self.layers[self.joint][1]))
+        self.shape, self.weights = context.shape, nn.Parameter(context.initial())
+        self.joint = self.shape.layers[self.shape.input_depth]
+        self.encoder = Encoder(context, self.joint.fan_out)
 
-    def forward(self, places: Tensor) -> list[list[Dense]]:
-        before, (weight, bias) = self.layers[: self.joint], self.layers[self.joint]
-        after = self.layers[self.joint + 1 :]
-        return [[*before, (weight, own), *after] for own in bias + self.encoder(places)]
+    def forward(self, places: Tensor) -> Tensor:
+        return shifted(self.weights, self.joint.bias, self.encoder(places))
+
+    @cached_property
+    def modulations(self) -> Tensor:
+        """The weights' slopes in each of the decoder's singular values and last hidden biases."""
+        weights, layers, pad = self.weights.detach(), self.shape.layers, nn.functional.pad
+        parts = [(layers[-2].bias, torch.eye(self.shape.width).to(weights))]
+        for layer in layers[self.shape.input_depth : -1]:
+            left, _, right = torch.linalg.svd(weights[layer.weight].view(layer.fan_out, -1))
+            parts.append((layer.weight, torch.einsum("ik,kj->kij", left, right).flatten(1)))
+        return torch.cat([pad(rows, (at.start, len(weights) - at.stop)) for at, rows in parts])
+
+    def modulated(self, start: Tensor, amounts: Tensor) -> Tensor:
+        return start + amounts @ self.modulations
 
 
 @dataclass(frozen=True)
 class P2inn(Conditioned):
-    """Adapts the decoder's singular values and last hidden bias or, as a variant, every weight."""
+    """Adapts the decoder's singular values and last hidden bias."""
 
     name: str = "p2inn"
-    variant: str = "published"
 
     def variants(self) -> list[lp.Method]:
-        return [self, replace(self, variant="all-weights")]
+        return [self, WholeP2inn()]
 
     def train(self, context: lp.Context) -> Parameterised:
-        model = Parameterised(context, context.initial())
+        model = Parameterised(context)
         self.learn(context, model)
         return model
 
-    @torch.no_grad()
     def start(self, context: lp.Context, state: Parameterised, task: lp.Task) -> nn.Module:
-        layers = [(w.detach(), b.detach()) for w, b in state(context.places([task]))[0]]
-        if self.variant == "all-weights":
-            return context.network(torch.cat([t.flatten() for layer in layers for t in layer]))
+        (weights,) = state(context.places([task]))
+        network = Computed(context, state.modulated, weights, 0 * state.modulations[:, 0])
+        network.tensors[0].requires_grad_(False)
+        return network
 
-        last_bias = trainable(layers[-2][1])
-        layers[-2] = (layers[-2][0], last_bias)
-        decoder = range(state.joint, len(layers) - 1)
-        factors = {index: torch.linalg.svd(layers[index][0]) for index in decoder}
-        values = {index: trainable(factor.S) for index, factor in factors.items()}
 
-        def modulated() -> list[Dense]:
-            return [
-                (factors[i].U * values[i] @ factors[i].Vh if i in decoder else weight, bias)
-                for i, (weight, bias) in enumerate(layers)
-            ]
+@dataclass(frozen=True)
+class WholeP2inn(P2inn):
+    """Adapts every weight."""
 
-        return Computed(context, modulated, [*values.values(), last_bias])
+    variant: str = "all-weights"
+    adapt = lp.Method.adapt
+
+    def start(self, context: lp.Context, state: Parameterised, task: lp.Task) -> nn.Module:
+        return context.network(state(context.places([task]))[0])

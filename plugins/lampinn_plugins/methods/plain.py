@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 import lampinn as lp
-from lampinn_plugins.methods.curvature import Preconditioned, basis_costs, principal_basis
+from lampinn_plugins.methods.curvature import Preconditioned
 
 
 class Scratch(lp.Method):
@@ -33,19 +33,10 @@ class Transfer(lp.Method):
         return [self, PreconditionedTransfer()]
 
 
-class PreconditionedTransfer(lp.Method):
-    """The control for LAM-PINN's variant of this name: the same basis, with no routed network."""
+class PreconditionedTransfer(Preconditioned, Transfer):
+    """The control for LAM-PINN's variant of this name: the same steps, with no routed network."""
 
-    name, variant = "transfer", "preconditioned"
-
-    def train(self, context: lp.Context) -> tuple[Tensor, Tensor]:
-        cost = sum(basis_costs(context, context.shape))
-        weights = centre_weights(context, share=max(0, 1 - cost / max(1, context.budget)))
-        centre = [context.family.centre]
-        return weights, principal_basis(context, context.shape, weights[None], centre)
-
-    def start(self, context: lp.Context, state: tuple[Tensor, Tensor], task: lp.Task) -> nn.Module:
-        return Preconditioned(context, context.shape, *state)
+    variant = "preconditioned"
 
 
 class Nearest(lp.Method):

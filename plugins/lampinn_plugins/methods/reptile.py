@@ -16,7 +16,7 @@ class Reptile(lp.Method):
 
     name: str = "reptile"
     batch: int = 1
-    inner_steps: int = 30
+    inner_steps: int = 100
     outer_rate: float = 1.0  # at first; it falls linearly to zero
     warm_share: float = 0.15  # of the budget, spent first on the centre task
 
@@ -55,6 +55,7 @@ class ConMl(Reptile):
 
     name: str = "conml"
     batch: int = 2
+    inner_steps: int = 50
     subset: float = 0.25  # of a task's interior points
     contrast_weight: float = 0.1
 
