@@ -4,7 +4,6 @@ from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
-import torch
 
 from lampinn.arrays import as_array
 from lampinn.kernels import Kernel, derivatives, gram

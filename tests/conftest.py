@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,17 @@ def reference_dir():
     if not folder.is_dir():
         pytest.skip(f"the published reference solutions are not in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """Gives the language and the code of each example on a page."""
+
+    def read(page):
+        text = (Path(__file__).resolve().parents[1] / page).read_text("utf-8")
+        return re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+    return read
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """lampinn as users install it. An editable install would hide files missing from the wheel."""
 
 import os
-import site
+import shlex
 import subprocess
 import sys
 import venv
@@ -11,6 +11,12 @@ import pytest
 from filelock import FileLock
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+ACTIVATION = """
+. venv/bin/activate
+unset PYTHONPATH
+pip() { python -m pip "$@" --no-deps --no-index --no-build-isolation --ignore-installed; }
+pytest() { python -m pytest -p no:cacheprovider "$@"; }
+"""
 
 
 def succeed(*command, **options):
@@ -27,16 +33,20 @@ class Environment:
         venv.create(self.prefix, symlinks=True)
         # A folder named in a .pth file is searched last, and its own .pth files are not read.
         (packages,) = self.prefix.glob("lib/python*/site-packages")
-        (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+        (packages / "borrowed.pth").write_text(
+            "\n".join(p for p in sys.path if p.endswith("-packages"))
+        )
 
     def install(self, *requirements):
-        options = "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"
-        self.run("python", "-m", "pip", "install", *options, *requirements)
+        self.shell(shlex.join(["pip", "install", *map(str, requirements)]))
 
     def run(self, program, *arguments):
         """The output of one of its programs, which runs in `folder` and must succeed."""
-        variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        return succeed(self.prefix / "bin" / program, *arguments, cwd=self.folder, env=variables)
+        return self.shell(shlex.join(map(str, [self.prefix / "bin" / program, *arguments])))
+
+    def shell(self, script):
+        """The output of these commands, typed with the environment active."""
+        return succeed("bash", "-ec", ACTIVATION + script, cwd=self.folder)
 
 
 @pytest.fixture

@@ -4,18 +4,32 @@ import csv
 import math
 import shlex
 
+import pytest
+
 SMALL = shlex.split(
     "--preset paper --width 8 --interior 64 --boundary 8 --clusters 2 --reference-steps 100 "
     "--cluster-steps 5 --meta-steps 2 --transfer-steps 20"
 )
-PYTEST = "python", "-m", "pytest", "-q", "-p", "no:cacheprovider"
 
 
-def test_a_new_plugin_installs_and_passes_its_test(environment, wheel):
+def test_the_guides_plugin_installs_passes_its_test_and_runs(environment, wheel, examples):
     environment.install(wheel)
-    environment.run("lampinn", "new-plugin", "my-rod")
-    environment.install(environment.folder / "my-rod")
-    assert "2 passed" in environment.run(*PYTEST, "my-rod")
+    (_, commands), *others = examples("docs/plugins.md")
+    assert "2 passed" in environment.shell(f"{commands.strip()} {shlex.join(SMALL)}")
+    assert (environment.folder / "my-rod/results/report.html").exists()
+
+    hooks = "\n".join(code for language, code in others if language == "python")
+    (environment.folder / "my-rod/src/lampinn_my_rod/__init__.py").write_text(hooks)
+    listed = [line.split() for line in environment.run("lampinn", "plugins").splitlines()]
+    assert [row[1] for row in listed if "my-rod" in row] == ["my-rod", "birch", "first-task"]
+
+
+@pytest.mark.slow
+def test_the_flow_plugins_instructions_work(environment, wheel, repository, examples):
+    environment.install(wheel)
+    (environment.folder / "plugins").symlink_to(repository / "plugins")
+    ((_, commands),) = examples("plugins/lampinn-flow/README.md")
+    assert "The results are in wake" in environment.shell(commands)
 
 
 def test_the_flow_plugin_is_found_trained_and_compared(environment, wheel, repository):
