@@ -16,7 +16,7 @@ from lampinn.network import Shape
 from lampinn.problem.family import Family
 from lampinn.problem.serialise import family_from_json, family_to_json
 from lampinn.problem.terms import Scales
-from lampinn.solvers.modules import Modules
+from lampinn.solvers.modules import Basis, Modules
 
 KIND, VERSION = "lampinn model", 1
 MAX_FEATURES = 4096
@@ -79,6 +79,8 @@ def _check_modules(family: Family, settings: Settings, modules: Modules) -> None
     replace(settings, **asdict(modules.sizes))  # They have the settings' limits.
     for name, count in asdict(modules.recipe).items():
         checked_number(name, count, int, 0, MAX_FEATURES)
+    for basis in modules.bases:
+        _check_basis(family, basis)
     for module in modules.members:
         family.task(module.task)
         ends = np.array([0, *module.ends])
@@ -89,6 +91,24 @@ def _check_modules(family: Family, settings: Settings, modules: Modules) -> None
         for shape, weights in module.networks:
             _check_shape(family, shape)
             _check_array("a module's weights", weights, (1, shape.size), (np.float64,))
+
+
+def _check_basis(family: Family, basis: Basis) -> None:
+    for shape, weights in basis.pool:
+        _check_shape(family, shape)
+        _check_rows("a basis's networks", weights, shape.size)
+    heads = len(family.fields) * (1 + sum(s.width * len(weights) for s, weights in basis.pool))
+    _check_rows("a basis's solutions", basis.solutions, heads)
+    _check_rows("a basis's points", basis.points, len(family.coordinates))
+    _check_rows("a basis's reach", basis.reach, len(family.parameters))
+    _check_array("a basis's volumes", basis.volumes, basis.points.shape[:1], (np.float64,))
+    if not (basis.pool and basis.volumes.min() > 0 and basis.gain > 0):
+        raise InputError("a basis needs networks, and positive volumes and gain.")
+
+
+def _check_rows(name: str, values: np.ndarray, columns: int) -> None:
+    """At least one row."""
+    _check_array(name, values, (max(1, values.size // max(1, columns)), columns), (np.float64,))
 
 
 def _check_shape(family: Family, shape: Shape) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from lampinn.errors import InputError
 from lampinn.kernels.threads import thread_count
 from lampinn.lam.affinity import embed, loss_statistics
+from lampinn.lam.bases import reduced_bases
 from lampinn.lam.clusters import Clusterer, Labels, choose_clusters
 from lampinn.lam.continuation import design_modules, solved
 from lampinn.lam.enrichment import enriched
@@ -26,6 +27,7 @@ from lampinn.solvers import threads
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.modules import MOST_WEIGHTS, Module, Modules, Recipe, Sizes
 from lampinn.solvers.subproblem import Problem
+from lampinn.solvers.superposition import can_superpose
 from lampinn.solvers.surgery import rescaled
 from lampinn.solvers.windows import Networks, Window
 
@@ -54,16 +56,18 @@ def train_modules(
         typical = [tasks[index] for index in _medoids(embedding, clusters.labels)]
         with work.progress.stage("Routes"):
             routed, *routes = work.once("routes", train_routes, centre, reference, typical)
-        members = [routed]
+        members, bases = [routed], []
         if family.parameters:
             members = design_modules(work, centre, tasks, routed, routes)
             members, recipe = enriched(work, centre, members)
+            if not can_superpose(centre, members):
+                bases = reduced_bases(work, centre, members, recipe)
 
     scales = family_scales(family)
     shape, weights = rescaled(family, neutral(routed), task_scales(family, centre.task), scales)
     design = (tasks, losses, embedding, clusters)
     trained = Trained(shape, weights[0], scales, *design, {"reference": curve})
-    return trained, Modules(centre.sizes, tuple(members), recipe)
+    return trained, Modules(centre.sizes, tuple(members), recipe, tuple(bases))
 
 
 def routed_modules(family: Family, settings: Settings, trained: Trained) -> Modules:

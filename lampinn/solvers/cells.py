@@ -17,6 +17,8 @@ _JUMP_ROUNDS = 30
 _LEAST_JUMP = 3e-3
 _DARTS = 8  # thrown at a cell, to measure how much of it is inside
 _MOST_CELLS = 200_000  # of the first grid, which a thin domain mostly leaves empty
+_RIM_DEPTH = 0.1  # of the way from the boundary to the cell's own point
+_RIM_SHARE = 0.2  # of the cell's volume
 
 
 class Cells(NamedTuple):
@@ -31,6 +33,9 @@ class Cells(NamedTuple):
 
     def at(self, rows: np.ndarray) -> "Cells":
         return Cells(*(part[rows] for part in self))
+
+    def joined(self, others: "Cells") -> "Cells":
+        return Cells(*map(np.concatenate, zip(self, others, strict=True)))
 
 
 Inside = Callable[[Array], np.ndarray]
@@ -88,12 +93,30 @@ def adapted_cells(
             _bends(halves, fields),
             along[parents],
         )
-        cells = Cells(*map(np.concatenate, zip(cells.at(~chosen), halves, strict=True)))
+        cells = cells.at(~chosen).joined(halves)
         bends = np.concatenate([bends[~chosen], after])
         misfits = np.concatenate([misfits[~chosen], misfit(halves.points)])
         stayed = after[np.arange(len(after)), along] > np.maximum(0.8 * before, _LEAST_JUMP)
         jumps = np.concatenate([jumps[~chosen], stayed])
     return cells
+
+
+def with_rim(cells: Cells, rim: Array) -> Cells:
+    """Further points, just inside these [K, D] of the boundary, which share their cells' volumes.
+
+    Without them a fit meets its conditions by bending between the boundary and the first points.
+    """
+    holds = np.ones((len(rim), len(cells.points)), bool)
+    for along, centres, halves in zip(rim.T, cells.centres.T, cells.halves.T, strict=True):
+        holds &= np.abs(along[:, None] - centres) <= halves + 1e-9
+    held = holds.any(axis=1)
+    owners = holds.argmax(axis=1)[held]
+    guests, hosts = np.bincount(owners, minlength=len(cells.points)), cells.at(owners)
+    added = hosts._replace(
+        points=rim[held] + _RIM_DEPTH * (hosts.points - rim[held]),
+        fills=hosts.fills * _RIM_SHARE / guests[owners],
+    )
+    return cells._replace(fills=cells.fills * (1 - _RIM_SHARE * (guests > 0))).joined(added)
 
 
 def _bends(cells: Cells, fields: Callable[[Array], Array]) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lampinn.kernels import Bound
 from lampinn.problem.terms import Array, Points, Task, Term
-from lampinn.solvers.cells import Cells, adapted_cells, even_cells
+from lampinn.solvers.cells import Cells, adapted_cells, even_cells, with_rim
 from lampinn.solvers.handover import handed_over, handover
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import stacked
@@ -15,6 +15,7 @@ from lampinn.solvers.windows import Networks, Window
 
 _USUAL_UNKNOWNS = 600  # for which `Sizes.interior` points are enough
 _BOUNDARY_POOL = 11  # candidates for each point of a condition
+_RIM = 0.2  # the most points along the boundaries, for each other interior point
 
 
 class Collocation:
@@ -43,6 +44,7 @@ class Collocation:
         misfits = self._misfits(edges) if guides else {}
         self._picks = {term: _thinning(misfit, edge) for term, misfit in misfits.items()}
 
+        cells = with_rim(cells, self._rim(edges, min(edge / 2, _RIM * count / max(1, len(edges)))))
         interior = {family.terms[0]: Points(sub.unscaled(cells.points), cells.volumes)}
         self.bound = sub.bind(sub.few_points | interior | self._thinned(edges))
 
@@ -70,6 +72,13 @@ class Collocation:
             return self._misfits({term: points})[term] * math.sqrt(len(scaled))
 
         return adapted_cells(count, rounds, axes, sub.inside, fields, misfit, sub.needles, sub.rng)
+
+    def _rim(self, edges: Mapping[Term, Points], count: float) -> Array:
+        """About `count` even points of each condition, scaled."""
+        rim = [np.empty((0, len(self._sub.family.coordinates)))]
+        for points in edges.values():
+            rim.append(points.coordinates[:: max(1, round(len(points) / count))])
+        return self._sub.scales.scaled(np.concatenate(rim))
 
     def _misfits(self, points: Mapping[Term, Points]) -> dict[Term, Array]:
         """The size of the first guide's residuals at each point."""

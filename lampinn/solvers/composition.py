@@ -1,9 +1,11 @@
 """Composition: one linear head over the pooled last hidden layers of several modules."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
+from lampinn.kernels import Bound
 from lampinn.problem.family import Family
 from lampinn.problem.structure import forms_of
 from lampinn.problem.terms import Array
@@ -12,7 +14,7 @@ from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import Marquardt
 from lampinn.solvers.modules import Recipe
-from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
+from lampinn.solvers.spaces import Space, features, heads_of, residuals_of, unknowns_of, with_heads
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import silenced, stacked, variations
 from lampinn.solvers.waves import waves
@@ -25,6 +27,7 @@ _DENSITY = 1.3
 _GUIDES = 2
 
 
+@lru_cache(maxsize=64)
 def is_linear(family: Family) -> bool:
     residuals = tuple(residual for term in family.terms for residual in term.residuals)
     return all(form.is_linear for form in forms_of(family, residuals))
@@ -68,18 +71,26 @@ def compose(
     """The first guide and its best correction by a pool, and their loss."""
     pool = pooled(sub, guides, recipe)
     bound = collocation_for(sub, pool, guides, density).bound
-    features = Features(sub, pool, bound)
+    space = features(sub, pool, bound)
+    heads, loss = fitted(sub.family, space, bound, heads_of(pool), budget, enough)
+    return with_heads(pool, heads), loss
+
+
+def fitted(
+    family: Family, space: Space, bound: Bound, heads: Array, budget: Budget, enough: float
+) -> tuple[Array, float]:
+    """Gauss-Newton from these heads, until the loss is well below `enough` or hardly falls."""
 
     def residuals_at(heads: Array) -> Array:
-        return residuals_of(bound, features.jets(heads))
+        return residuals_of(bound, space.jets(heads))
 
-    heads, linear = features.heads, is_linear(sub.family)
+    linear = is_linear(family)
     marquardt = Marquardt(DAMPING if linear else _NONLINEAR_DAMPING, equalise=1, accelerates=False)
     for _ in range(1 if linear else _MOST_STEPS):
-        jets = features.jets(heads)
+        jets = space.jets(heads)
         residuals = residuals_of(bound, jets)
-        heads, loss = marquardt.step(heads, residuals, features.jacobian(bound, jets), residuals_at)
+        heads, loss = marquardt.step(heads, residuals, space.jacobian(bound, jets), residuals_at)
         budget.spend(len(heads), bound.rows, loss)
         if budget.spent or loss < enough / 10 or marquardt.reach > 0.7 * loss:
             break
-    return features.solution(heads), loss
+    return heads, loss

@@ -6,19 +6,19 @@ solution is made of. The residual that even it leaves is taken to cause error in
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.linalg import norm
 
-from lampinn.problem.terms import Array
+from lampinn.problem.terms import Array, Scales
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.floating import floating
 from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import MOST_WEIGHTS, guide_of
-from lampinn.solvers.spaces import Features, residuals_of, unknowns_of
+from lampinn.solvers.spaces import features, heads_of, residuals_of, unknowns_of, with_heads
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import variations
 from lampinn.solvers.waves import count_waves, waves
@@ -42,7 +42,15 @@ class Spread:
     mean: Array
     deviation: Array
     amplitude: Array
-    duration: float
+    duration: float = 1
+
+    @classmethod
+    def of(cls, fields: Array, errors: Array, volumes: Array, scales: Scales) -> Self:
+        """Of scaled fields [..., F, N] and errors [..., F]. The volumes [N] add up to one."""
+        mean = fields @ volumes
+        deviation = np.sqrt((fields - mean[..., None]) ** 2 @ volumes)
+        found = np.stack([errors, mean, deviation]) * scales.amplitude
+        return cls(found[0], found[1] + scales.offset, found[2], scales.amplitude)
 
     def __add__(self, later: "Spread") -> "Spread":
         duration = self.duration + later.duration
@@ -73,6 +81,11 @@ class Correction(NamedTuple):
     errors: Array  # [T, F]: with the error of the residual that remains
 
 
+def correction_sizes(values: Array, volumes: Array, floats: np.ndarray) -> Array:
+    """The RMS [..., F] of values [..., F, N]: about their mean, for a field that `floats`."""
+    return np.sqrt((values - (floats * (values @ volumes))[..., None]) ** 2 @ volumes)
+
+
 class Linearisation:
     """The equations linearised about a solution, in its own features and in further ones."""
 
@@ -91,7 +104,7 @@ class Linearisation:
             - trained
             - own_waves
         )
-        pool = [
+        self._pool = pool = [
             *solution,
             *variations([guide], round(max(_FURTHER * trained, least, 64)), sub.rng),
             *kinks(sub, _FURTHER),
@@ -103,25 +116,23 @@ class Linearisation:
         self.bound = bound = self.collocation.bound
         volumes = bound.points[sub.family.terms[0]].weights
         self.volumes = volumes / volumes.sum()
-        self.features = Features(sub, pool, bound)
-        self.jets = self.features.jets(self.features.heads)
+        self.features = features(sub, pool, bound)
+        self.jets = self.features.jets(heads_of(pool))
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self.equations.damp(_DAMPING)
-        self._floating = floating(sub.problem)[:, None]
+        self._floating = floating(sub.problem)
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))
 
     def correct(self, residuals: Array) -> Correction:
         """For residuals [T, rows]."""
         coefficients = self.equations.step(residuals)
-        values = self.features.values(coefficients)
-        values = values - self._floating * (values @ self.volumes)[..., None]
         removed = norm(coefficients @ self.equations.jacobian, axis=-1)
         whole = norm(residuals, axis=-1)
         if self._physics.stop < self.bound.rows:
             whole = np.hypot(removed, self._beyond_measurements(residuals))
         shortfall = np.maximum(whole / np.maximum(removed, 1e-300), 1)
-        sizes = np.sqrt(values**2 @ self.volumes)
+        sizes = correction_sizes(self.features.values(coefficients), self.volumes, self._floating)
         # A gross residual is never harmless, least of all one that fills the domain.
         broad = np.abs(residuals[:, self._physics]).sum(axis=-1) ** 2 / self._physics.stop
         least = np.maximum(_LEAST_GAIN * whole, np.minimum(broad, 1))
@@ -138,17 +149,15 @@ class Linearisation:
         return norm(residuals, axis=-1)
 
     def corrected(self, coefficients: Array) -> Window:
-        return self._sub.window(self.features.solution(self.features.heads + coefficients))
+        return self._sub.window(with_heads(self._pool, heads_of(self._pool) + coefficients))
 
     def spread(self, fields: Array, errors: Array) -> Spread:
-        """Of scaled fields [..., F, N] at the interior points, with scaled errors [..., F]."""
-        offset, amplitude = self._sub.scales.offset, self._sub.scales.amplitude
-        mean = fields @ self.volumes
-        deviation = np.sqrt((fields - mean[..., None]) ** 2 @ self.volumes)
-        found = np.stack([errors, mean, deviation]) * amplitude
-        scale = np.minimum(amplitude, self._sub.declared.amplitude)
-        duration = self._sub.last - self._sub.first
-        return Spread(found[0], found[1] + offset, found[2], scale, duration)
+        sub = self._sub
+        return replace(
+            Spread.of(fields, errors, self.volumes, sub.scales),
+            amplitude=np.minimum(sub.scales.amplitude, sub.declared.amplitude),
+            duration=sub.last - sub.first,
+        )
 
 
 @dataclass(frozen=True, eq=False)

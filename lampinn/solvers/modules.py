@@ -9,7 +9,7 @@ import numpy as np
 from lampinn.problem.design import unit_coordinates
 from lampinn.problem.family import Family
 from lampinn.problem.scaling import task_scales
-from lampinn.problem.terms import Task
+from lampinn.problem.terms import Array, Task
 from lampinn.solvers.surgery import rescaled
 from lampinn.solvers.windows import Networks, Window
 
@@ -82,12 +82,26 @@ class Module:
 
 
 @dataclass(frozen=True, eq=False)
+class Basis:
+    """A few solutions over one pool of features, whose combinations solve the tasks among them."""
+
+    pool: tuple[Networks, ...]
+    solutions: Array  # [B, F * (features + 1)]: their heads
+    points: Array  # [N, D], scaled: a share of the interior points of each solution
+    volumes: Array  # [N]
+    reach: Array  # [T, P]: tasks that it solves, in unit coordinates
+    loss: float  # the most that it leaves of those
+    gain: float = 1.0  # the full error estimate over its own, on some of them
+
+
+@dataclass(frozen=True, eq=False)
 class Modules:
     """With no members, every task starts cold."""
 
     sizes: Sizes = Sizes()
     members: tuple[Module, ...] = ()
     recipe: Recipe = Recipe()
+    bases: tuple[Basis, ...] = ()
 
 
 def guide_of(solution: Sequence[Networks]) -> Networks:

@@ -16,6 +16,7 @@ import numpy as np
 
 from lampinn.errors import InputError
 from lampinn.kernels.threads import thread_count
+from lampinn.problem.design import unit_coordinates
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.terms import Task
@@ -24,6 +25,7 @@ from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Estimate, Linearisation, estimate
 from lampinn.solvers.floating import centred
 from lampinn.solvers.modules import Module, Modules, nearest_first
+from lampinn.solvers.reduction import Reduction
 from lampinn.solvers.solution import Solution
 from lampinn.solvers.spaces import residuals_of
 from lampinn.solvers.subproblem import Problem, Subproblem, kernel_for
@@ -34,6 +36,8 @@ from lampinn.solvers.windows import Window
 TOLERANCE = 1e-4
 WORK = 2e12  # for a task without a limit on its steps
 _BATCH = 32
+_BASES = 3  # that a task tries
+_TRUSTED = 10  # times the loss at which a basis's estimate was checked
 _LEVELS = 2  # of superposition, each over a larger pool
 
 
@@ -43,6 +47,7 @@ class NewtonSolver:
     def __init__(self, family: Family, modules: Modules, backend: str = "auto") -> None:
         self.family, self.modules, self.backend = family, modules, backend
         self._superpositions: dict[int, Superposition] = {}
+        self._reductions: dict[int, Reduction] = {}
         self._lock = threading.Lock()
 
     @threads.solving()
@@ -57,7 +62,7 @@ class NewtonSolver:
         """On every core. `start` is the solution of a nearby task."""
         task = self.family.task(task)
         found = self._superposed([task], tol, 1)[0] if self._superposes(steps, data) else None
-        return found or self._iterated(task, tol, steps, data, start)
+        return found or self._solved(task, tol, steps, data, start)
 
     def solve_many(
         self,
@@ -130,6 +135,37 @@ class NewtonSolver:
         terms = {} if data is None else measurement_terms(self.family, data, task)
         return Problem(self.family, task, self.modules.sizes, self.backend, terms)
 
+    def _solved(
+        self, task: Task, tol: float, steps: int | None, data: Data | None, start: Solution | None
+    ) -> Solution:
+        found = self._reduced(task, tol) if data is None and steps != 0 else None
+        return found or self._iterated(task, tol, steps, data, start)
+
+    def _reduced(self, task: Task, tol: float) -> Solution | None:
+        """By one of the nearest bases. Their estimates are checked only within the ranges."""
+        began, family = time.perf_counter(), self.family
+        if family.out_of_range(task):
+            return None
+        place = unit_coordinates(family, [task])
+        gaps = [np.linalg.norm(basis.reach - place, axis=1).min() for basis in self.modules.bases]
+        for index in np.argsort(gaps)[:_BASES]:
+            reduction = self._reduction(index)
+            if not reduction.covers(task):
+                continue
+            window, loss, error = reduction.solve(task)
+            if loss <= _TRUSTED * reduction.basis.loss and error <= MARGIN * tol:
+                windows = centred(self._problem(task), [window])
+                cost = (1, time.perf_counter() - began, self._backend_name)
+                return Solution(family, task, windows, "converged", error, *cost)
+        return None
+
+    def _reduction(self, index: int) -> Reduction:
+        with self._lock:
+            if index not in self._reductions:
+                sub = Subproblem(self._problem(self.family.centre))
+                self._reductions[index] = Reduction(sub, self.modules.bases[index])
+            return self._reductions[index]
+
     def _iterated(
         self, task: Task, tol: float, steps: int | None, data: Data | None, start: Solution | None
     ) -> Solution:
@@ -165,7 +201,7 @@ class NewtonSolver:
 
     def _guarded(self, task: Task, tol: float, steps: int | None, data: Data | None) -> Solution:
         try:
-            return self._iterated(task, tol, steps, data, None)
+            return self._solved(task, tol, steps, data, None)
         except InputError as error:
             failure = (math.nan, 0, 0.0, self._backend_name, None, str(error))
             return Solution(self.family, task, (), "diverged", *failure)

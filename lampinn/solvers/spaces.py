@@ -1,6 +1,6 @@
 """The linear space in which solutions are composed and corrected."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -14,28 +14,15 @@ from lampinn.solvers.windows import Networks
 Jets = Mapping[Term, Array]  # the scaled fields' derivatives [F, C, N] on each term's points
 
 
-class Features:
-    """The last hidden layers of some networks, and a constant, tabulated on a task's points.
+class Space:
+    """Some functions and a constant, tabulated. Each field has a linear head over all of them."""
 
-    Each field has a linear head over all of them. `heads` gives the sum of the networks.
-    """
-
-    def __init__(self, sub: Subproblem, pool: Sequence[Networks], bound: Bound) -> None:
-        self._pool, self._fields = pool, len(sub.family.fields)
-        ends = list(accumulate((shape.width * len(weights) for shape, weights in pool), initial=0))
-        self._spans = [slice(*span) for span in pairwise(ends)]  # in a head; the constant follows
-        self._count = ends[-1] + 1
-        self._tables: dict[Term, list[Array]] = {}  # for each of the pool, [features, C, N]
-        for term, points in bound.points.items():
-            scaled, orders = bound.scales.scaled(points.coordinates), sub.kernel.derivatives(term)
-            parts = (sub.jets(each, scaled, orders, hidden=True) for each in pool)
-            self._tables[term] = [part.reshape(-1, *part.shape[2:]) for part in parts]
-        self._interior = self._tables[sub.family.terms[0]]
-        lasts = [shape.split(weights).meta[-1] for shape, weights in pool]
-        constant = sum(bias.sum(axis=0) for _, bias in lasts)
-        self.heads = np.column_stack(
-            [*(np.hstack(weight) for weight, _ in lasts), constant]
-        ).ravel()
+    def __init__(self, tables: Mapping[Term, Sequence[Array]], fields: int) -> None:
+        """Each term has the same blocks [functions, C, N]. The first term is the interior."""
+        self._tables, self._fields = tables, fields
+        self._interior = next(iter(tables.values()))
+        self._spans = _spans(map(len, self._interior))
+        self._count = self._spans[-1].stop + 1
 
     def jets(self, heads: Array) -> Jets:
         parts, constant = self._split(heads)
@@ -70,31 +57,54 @@ class Features:
         return values.reshape(*heads.shape[:-1], self._fields, -1)
 
     def embedded(self, heads: Array) -> Array:
-        """Heads [T, ...] over the first networks of the pool alone, as heads over all of it."""
+        """Heads [T, ...] over the first blocks alone, as heads over them all."""
         short = heads.reshape(len(heads) * self._fields, -1)
         whole = np.zeros((len(short), self._count))
         whole[:, : short.shape[1] - 1], whole[:, -1] = short[:, :-1], short[:, -1]
         return whole.reshape(len(heads), -1)
 
-    def solution(self, heads: Array) -> list[Networks]:
-        """The pool's first network as it is, then what these heads add to it."""
-        parts, constant = self._split(heads)
-        found = []
-        for (shape, weights), part in zip(self._pool, parts, strict=True):
-            weights, last = weights.copy(), shape.layers[-1]
-            by_network = part.reshape(self._fields, len(weights), shape.width).swapaxes(0, 1)
-            weights[:, last.weight], weights[:, last.bias] = by_network.reshape(len(weights), -1), 0
-            found.append(Networks(shape, weights))
-        found[-1].weights[0, last.bias] = constant[:, 0]
-        guide = guide_of(self._pool)
-        head = guide.shape.layers[-1].span
-        found[0].weights[0, head] -= guide.weights[0, head]
-        return [guide, *found]
-
     def _split(self, heads: Array) -> tuple[list[Array], Array]:
-        """With a row for each field: the columns for each of the pool, and the constant's."""
+        """With a row for each field: the columns for each block, and the constant's."""
         rows = heads.reshape(-1, self._count)
         return [rows[:, span] for span in self._spans], rows[:, -1:]
+
+
+def features(sub: Subproblem, pool: Sequence[Networks], bound: Bound) -> Space:
+    """The last hidden layers of the pool's networks, on a task's points."""
+    tables = {
+        term: tabulated(sub, pool, term, bound.scales.scaled(points.coordinates))
+        for term, points in bound.points.items()
+    }
+    return Space(tables, len(sub.family.fields))
+
+
+def tabulated(sub: Subproblem, pool: Sequence[Networks], term: Term, scaled: Array) -> list[Array]:
+    """For each of the pool, the derivatives [features, C, N] that the term needs."""
+    parts = (sub.jets(each, scaled, sub.kernel.derivatives(term), hidden=True) for each in pool)
+    return [part.reshape(-1, *part.shape[2:]) for part in parts]
+
+
+def heads_of(pool: Sequence[Networks]) -> Array:
+    """The heads over its features that give the sum of the pool's networks."""
+    lasts = [shape.split(weights).meta[-1] for shape, weights in pool]
+    constant = sum(bias.sum(axis=0) for _, bias in lasts)
+    return np.column_stack([*(np.hstack(weight) for weight, _ in lasts), constant]).ravel()
+
+
+def with_heads(pool: Sequence[Networks], heads: Array) -> list[Networks]:
+    """The pool's first network as it is, then what these heads add to it."""
+    guide, found = guide_of(pool), []
+    rows = heads.reshape(guide.shape.outputs, -1)
+    spans = _spans(shape.width * len(weights) for shape, weights in pool)
+    for (shape, weights), span in zip(pool, spans, strict=True):
+        weights, last = weights.copy(), shape.layers[-1]
+        by_network = rows[:, span].reshape(len(rows), len(weights), shape.width).swapaxes(0, 1)
+        weights[:, last.weight], weights[:, last.bias] = by_network.reshape(len(weights), -1), 0
+        found.append(Networks(shape, weights))
+    found[-1].weights[0, last.bias] = rows[:, -1]
+    head = guide.shape.layers[-1].span
+    found[0].weights[0, head] -= guide.weights[0, head]
+    return [guide, *found]
 
 
 def unknowns_of(pool: Sequence[Networks]) -> int:
@@ -103,3 +113,7 @@ def unknowns_of(pool: Sequence[Networks]) -> int:
 
 def residuals_of(bound: Bound, jets: Jets) -> Array:
     return np.concatenate([bound.residuals(term, jets[term]).ravel() for term in bound.blocks])
+
+
+def _spans(counts: Iterable[int]) -> list[slice]:
+    return [slice(*span) for span in pairwise(accumulate(counts, initial=0))]

@@ -23,7 +23,7 @@ from lampinn.solvers.floating import floating
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import Module, Recipe
 from lampinn.solvers.needles import has_needles
-from lampinn.solvers.spaces import Features
+from lampinn.solvers.spaces import features, heads_of, with_heads
 from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.windows import Window
 
@@ -37,10 +37,10 @@ class Superposition:
         self._sub = sub = Subproblem(problem)
         every = -(-len(modules) // _MOST_MODULES)
         guides = [module.networks[0] for module in modules[::every]]
-        pool = pooled(sub, guides, recipe)
+        self._pool = pool = pooled(sub, guides, recipe)
         self._bound = collocation_for(sub, pool, guides, density).bound
-        self._features = Features(sub, pool, self._bound)
-        jacobian = self._features.jacobian(self._bound, self._features.jets(self._features.heads))
+        space = features(sub, pool, self._bound)
+        jacobian = space.jacobian(self._bound, space.jets(heads_of(pool)))
         self._equations = NormalEquations(jacobian, equalise=1)
         self._equations.damp(DAMPING)
         self._check = Linearisation(sub, pool, guides, density)
@@ -72,7 +72,7 @@ class Superposition:
         errors = check.spread(check.features.values(embedded), correction.errors).relative
         errors = np.where(_agree(operators, self._operator), errors[: len(tasks)], math.inf)
         return [
-            (replace(sub.window(self._features.solution(row)), scales=own), float(error))
+            (replace(sub.window(with_heads(self._pool, row)), scales=own), float(error))
             for row, own, error in zip(heads, scales, errors, strict=False)
         ]
 

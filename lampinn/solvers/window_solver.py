@@ -113,13 +113,13 @@ class WindowSolver:
             density = self._density
             composed, loss = compose(self._sub, guides, recipe, density, self._budget, self._enough)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
-            excess = math.sqrt(loss / self._enough)
+            excess = promised = math.sqrt(loss / self._enough)
             # The noise in measurements keeps the loss up, however good the solution.
             if excess < 3 or last_resort or stepped or self._budget.spent or self._sub.problem.data:
                 excess = self._judge(composed, loss).error / self._target
             if self._is_done:
                 return excess
-            if self._density > density and excess < 3:
+            if self._density > density and min(promised, excess / 3) < 1:
                 continue
             # A larger pool cuts the error no more than the last enlargement did.
             most = 100 if recipe.is_smooth or stepped else 3

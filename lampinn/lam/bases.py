@@ -1,0 +1,160 @@
+"""Reduced bases: solutions about a module, gathered until they span the tasks in its reach."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lampinn.errors import InputError
+from lampinn.lam.continuation import TARGET
+from lampinn.lam.work import Work
+from lampinn.problem.design import tasks_at, unit_coordinates
+from lampinn.problem.terms import Array
+from lampinn.solvers.budget import Budget
+from lampinn.solvers.composition import collocation_for, fitted, pooled
+from lampinn.solvers.estimate import estimate
+from lampinn.solvers.marquardt import squared
+from lampinn.solvers.modules import Basis, Module, Recipe
+from lampinn.solvers.reduction import Reduction
+from lampinn.solvers.spaces import features, heads_of, with_heads
+from lampinn.solvers.subproblem import Problem, Subproblem
+
+_MOST_BASES = 5
+_WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach, for another to follow
+_WORK = 2e11  # for each
+_TRIALS = 24  # random tasks for each of up to four parameters
+_MOST_SOLUTIONS = 32
+_STREAK = 12  # tasks in a row that must need no further solution
+_CHECKS = 3  # full estimates, which set the gain of the basis's own
+_POINTS = 800
+_DENSITY = 2
+_SEED = 211
+
+
+def reduced_bases(
+    work: Work, centre: Problem, members: Sequence[Module], recipe: Recipe
+) -> list[Basis]:
+    """Each about the module that is nearest to the most tasks which no basis reaches yet."""
+    # A basis keeps its points, and a needle may move with the task.
+    if any(len(module.ends) > 1 for module in members) or len(Subproblem(centre).needles):
+        return []
+    places = unit_coordinates(centre.family, [module.task for module in members])
+    shape = _TRIALS * min(4, places.shape[1]), places.shape[1]
+    trials = np.vstack([places, np.random.default_rng(_SEED + centre.sizes.seed).random(shape)])
+    bases: list[Basis] = []
+    with work.progress.stage("Bases"):
+        while len(trials) and len(bases) < _MOST_BASES:
+            nearest = np.linalg.norm(trials[:, None] - places, axis=2).argmin(axis=1)
+            module = members[np.bincount(nearest).argmax()]
+            basis = work.once(f"basis {len(bases)}", _basis, centre, recipe, module, trials)
+            if basis is None:
+                break
+            bases.append(basis)
+            reached = (trials[:, None] == basis.reach).all(axis=2).any(axis=1)
+            if reached.mean() < _WORTHWHILE:
+                break
+            trials = trials[~reached]
+    return bases
+
+
+def _basis(centre: Problem, recipe: Recipe, module: Module, trials: Array) -> Basis | None:
+    try:
+        return _Builder(centre, recipe, module).built(trials)
+    except InputError:  # some task in the ranges cannot be posed
+        return None
+
+
+class _Composed(NamedTuple):
+    sub: Subproblem
+    heads: Array
+    loss: float  # on fresh points
+    points: Array  # those of the interior, scaled
+    volumes: Array
+
+
+class _Builder:
+    """Tasks are given by their places, in unit coordinates."""
+
+    def __init__(self, centre: Problem, recipe: Recipe, module: Module) -> None:
+        self._centre, self._guides, self._budget = centre, module.networks, Budget(work=_WORK)
+        self._sub = Subproblem(replace(centre, task=module.task))
+        self._pool = tuple(pooled(self._sub, self._guides, recipe))
+        self._reach = list(unit_coordinates(centre.family, [module.task]))
+        self._solutions = [self._composed(self._reach[0], heads_of(self._pool))]
+        self._aim = max(TARGET**2 / 2, 3 * self._solutions[0].loss)
+        self._spanned: list[Array] = []  # reached without a solution of their own
+
+    def built(self, trials: Array) -> Basis | None:
+        """Inwards from the farthest trial that the pool solves, then between those so reached."""
+        if not math.isfinite(self._aim):
+            return None
+        self._rebuild()
+        losses = [self._reduction.solve(task).loss for task in tasks_at(self._sub.family, trials)]
+        ranked = trials[np.argsort(losses)]
+        while len(ranked) and not self._reaches(ranked[-1]):
+            ranked = ranked[: len(ranked) * 3 // 4]
+        for place in ranked[-2::-1]:
+            self._reaches(place)
+        self._fill()
+        if not self._spanned:
+            return None
+        checked = self._spanned[:: -(len(self._spanned) // _CHECKS + 1)]
+        gain = math.sqrt(np.mean([self._gain(place) ** 2 for place in checked]))
+        reach = np.array(self._reach)
+        return replace(self._reduction.basis, gain=gain, reach=reach) if gain < math.inf else None
+
+    def _fill(self) -> None:
+        streak, rng, reached = 0, self._sub.rng, np.unique(self._reach, axis=0)
+        while streak < _STREAK and len(reached) > 1:
+            known, (first, second) = len(self._solutions), rng.choice(reached, 2, replace=False)
+            self._reaches(first + rng.random() * (second - first))
+            streak = streak + 1 if len(self._solutions) == known else 0
+
+    def _reaches(self, place: Array) -> bool:
+        """Whether the basis solves this task, if need be by taking in its solution."""
+        (task,) = tasks_at(self._sub.family, [place])
+        if self._reduction.covers(task) and self._reduction.solve(task).loss <= self._aim:
+            self._spanned.append(place)
+        elif len(self._solutions) == _MOST_SOLUTIONS or self._budget.spent:
+            return False
+        elif (composed := self._composed(place, self._solutions[0].heads)).loss <= self._aim:
+            self._solutions.append(composed)
+        else:
+            return False
+        self._reach.append(place)
+        if len(self._solutions) > len(self._reduction.basis.solutions):
+            self._rebuild()
+        return True
+
+    def _composed(self, place: Array, start: Array) -> _Composed:
+        sub = self._at(place)
+        sub.rng = self._sub.rng  # so that no two share their points
+        bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
+        space = features(sub, self._pool, bound)
+        heads, _ = fitted(sub.family, space, bound, start, self._budget, TARGET**2 / 10)
+        bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
+        loss = squared(sub.residuals(with_heads(self._pool, heads), bound))
+        interior = bound.points[sub.family.terms[0]]
+        return _Composed(
+            sub, heads, loss, sub.scales.scaled(interior.coordinates), interior.weights
+        )
+
+    def _rebuild(self) -> None:
+        subs, heads, _, *interior = zip(*self._solutions, strict=True)
+        points, volumes = map(np.concatenate, interior)
+        # Where only a few of the domains reach, each of their points stands for more.
+        chances = 1 / np.maximum(1, sum(sub.inside(points) for sub in subs))
+        count = min(len(points), round(_POINTS * self._sub.richness))
+        kept = self._sub.rng.choice(len(points), count, replace=False, p=chances / chances.sum())
+        arrays = (np.array(heads), points[kept], volumes[kept], np.array(self._reach))
+        self._reduction = Reduction(self._sub, Basis(self._pool, *arrays, self._aim))
+
+    def _gain(self, place: Array) -> float:
+        sub = self._at(place)
+        found = self._reduction.solve(sub.task)
+        return float(estimate(sub, found.window.networks).own.relative / found.error)
+
+    def _at(self, place: Array) -> Subproblem:
+        return Subproblem(replace(self._centre, task=tasks_at(self._sub.family, [place])[0]))
