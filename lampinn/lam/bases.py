@@ -11,12 +11,16 @@ from lampinn.errors import InputError
 from lampinn.lam.continuation import TARGET
 from lampinn.lam.work import Work
 from lampinn.problem.design import tasks_at, unit_coordinates
+from lampinn.problem.family import Family
+from lampinn.problem.structure import switching_parameters
 from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.composition import collocation_for, fitted, pooled
 from lampinn.solvers.estimate import estimate
+from lampinn.solvers.kinks import has_steps
 from lampinn.solvers.marquardt import squared
 from lampinn.solvers.modules import Basis, Module, Recipe
+from lampinn.solvers.needles import has_needles
 from lampinn.solvers.reduction import Reduction
 from lampinn.solvers.spaces import features, heads_of, with_heads
 from lampinn.solvers.subproblem import Problem, Subproblem
@@ -37,8 +41,7 @@ def reduced_bases(
     work: Work, centre: Problem, members: Sequence[Module], recipe: Recipe
 ) -> list[Basis]:
     """Each about the module that is nearest to the most tasks which no basis reaches yet."""
-    # A basis keeps its points, and a needle may move with the task.
-    if any(len(module.ends) > 1 for module in members) or len(Subproblem(centre).needles):
+    if any(len(module.ends) > 1 for module in members) or not _may_keep_points(centre.family):
         return []
     places = unit_coordinates(centre.family, [module.task for module in members])
     shape = _TRIALS * min(4, places.shape[1]), places.shape[1]
@@ -57,6 +60,12 @@ def reduced_bases(
                 break
             trials = trials[~reached]
     return bases
+
+
+def _may_keep_points(family: Family) -> bool:
+    """A needle or a step that moves with the task needs points and features of its own."""
+    moves = switching_parameters(family) or (has_steps(family) and not family.has_fixed_domain)
+    return not (moves or has_needles(family))
 
 
 def _basis(centre: Problem, recipe: Recipe, module: Module, trials: Array) -> Basis | None:

@@ -85,8 +85,9 @@ def _suspects(family: Family, term: Term) -> tuple[tuple[sp.Expr, ...], tuple[sp
 
 
 def _is_broad(expression: sp.Basic, coordinates: tuple[sp.Symbol, ...]) -> bool:
-    """Sums and products of waves and low powers have no narrow peak."""
-    if expression.is_Atom or isinstance(expression, sp.sin | sp.cos):
+    """Sums and products of waves, low powers and the 1/r of an axis have no narrow peak."""
+    is_monomial = expression.is_Pow and expression.base.is_Symbol and expression.exp in range(-4, 0)
+    if expression.is_Atom or is_monomial or isinstance(expression, sp.sin | sp.cos):
         return True
     if expression.is_Add or expression.is_Mul or (expression.is_Pow and expression.exp in range(9)):
         return all(_is_broad(argument, coordinates) for argument in expression.args)
