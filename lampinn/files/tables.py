@@ -182,7 +182,7 @@ class Table:
 
 
 def _header_faults(columns: list[str], required: Sequence[str], names: list[str]) -> Iterator[str]:
-    unitless = _respelt([re.sub(r"[(\[].*[)\]]$", "", title) for title in columns or [""]], names)
+    unitless = _respelt([re.sub(r"[(\[].*[)\]]$", "", title) for title in columns], names)
     for name in names:
         if columns.count(name) > 1:
             yield f"two columns are named {name}"

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,7 +17,7 @@ from lampinn.lam.request import Request
 from lampinn.lam.work import Arguments, Work
 from lampinn.problem.terms import Task
 from lampinn.solvers.solution import Solution
-from lampinn.study.designs import Designs
+from lampinn.study.designs import Design, Designs
 from lampinn.study.results import Layout, Row, save_fields, write_results
 
 # A piece is the most that an interruption loses, and the least that shares work between tasks.
@@ -59,13 +59,15 @@ def solve_designs(order: Order, designs: Designs, folder: Path, work: Work) -> i
                 draft.write_bytes(content)
         return rows
 
-    pieces = _pieces(designs, _piece_size(order, designs.count))
+    # One reading serves both, so that a row keeps its own result even if the table is edited.
+    to_solve, to_write = tee(designs)
+    pieces = _pieces(to_solve, _piece_size(order, designs.count))
     solved = work.stream("Solving", _solve_piece, pieces, (order, designs.count), write_files)
     missed = 0
 
     def rows(advance: Advance) -> Iterator[Row]:
         nonlocal missed
-        for design, row in zip(designs, chain.from_iterable(solved), strict=True):
+        for design, row in zip(to_write, chain.from_iterable(solved), strict=True):
             yield [*design.cells, *row]
             missed += not order.request.is_met_by(row[0])
             advance(1)
@@ -84,10 +86,11 @@ def _piece_size(order: Order, designs: int) -> int:
     return min(most, max(fewest, 2 ** round(1 + math.log2(designs) / 2)))
 
 
-def _pieces(designs: Designs, size: int) -> Iterator[tuple[str, Arguments]]:
-    tasks = (design.task for design in designs)
-    for first in range(1, designs.count + 1, size):
-        yield str(first), (first, list(islice(tasks, size)))
+def _pieces(designs: Iterator[Design], size: int) -> Iterator[tuple[str, Arguments]]:
+    first = 1
+    while tasks := [design.task for design in islice(designs, size)]:
+        yield str(first), (first, tasks)
+        first += size
 
 
 def _solve_piece(
