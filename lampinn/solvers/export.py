@@ -96,7 +96,7 @@ class Export:
             elif fixed and len(family.coordinates) == 1:
                 yield Cells(stacked(family, fixed)[None], "vertex", np.zeros((1, 1), int))
             else:
-                yield cells_of(family.domain, task, fixed, self.resolution)
+                yield cells_of(family.domain, task, fixed, self.resolution, self.resolution is None)
 
     def _values(self, xs: Array) -> Array:
         return self.solution.masked_values(tuple(self.quantities.values()), xs, self.outside)

@@ -90,11 +90,14 @@ def _draw_surface(
     panel: Axes, xs: Array, triangles: np.ndarray, values: Array, to_scale: bool
 ) -> None:
     finite = np.isfinite(values)
-    low, high = (values[finite].min(), values[finite].max()) if finite.any() else (0.0, 0.0)
+    triangles = triangles[finite[triangles].all(axis=1)]
+    if not len(triangles):
+        return
+    low, high = values[finite].min(), values[finite].max()
     reach = max(-low, high)
     signed = min(-low, high) > 0.2 * reach
     colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if signed else {}
-    mesh = Triangulation(xs[:, 0], xs[:, 1], triangles[finite[triangles].all(axis=1)])
+    mesh = Triangulation(xs[:, 0], xs[:, 1], triangles)
     surface = panel.tripcolor(mesh, values, shading="gouraud", rasterized=True, **colours)
     panel.figure.colorbar(surface, ax=panel)
     panel.margins(0)

@@ -8,6 +8,7 @@ from skfem.io.meshio import to_meshio
 
 import lampinn as lp
 from lampinn.problem.geometry import Domain
+from lampinn.problem.geometry.cells import cells_of
 from lampinn.problem.geometry.quadrature import quadrature
 
 x, y, z = lp.coordinates("x y z")
@@ -90,3 +91,11 @@ def test_bad_meshes_are_refused(bracket, tmp_path):
     (tmp_path / "notes.msh").write_text("not a mesh")
     with pytest.raises(lp.InputError, match=r"notes\.msh"):
         lp.Mesh(tmp_path / "notes.msh", [x, y])
+
+
+def test_a_coarse_mesh_is_refined_unless_it_is_to_keep_its_nodes(bracket):
+    domain = lp.Mesh(bracket, [x, y])
+    points, _, corners = cells_of(domain, {})
+    assert len(corners) > 1000
+    assert np.linalg.det(np.diff(points[corners], axis=1)).sum() / 2 == pytest.approx(3)
+    np.testing.assert_array_equal(cells_of(domain, {}, own_nodes=True).points, domain.points)

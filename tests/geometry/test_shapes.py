@@ -167,3 +167,19 @@ def test_parts_share_a_boundary_with_the_rest_of_it():
 def test_mistakes_are_named(declare, message):
     with pytest.raises(lp.InputError, match=message):
         declare()
+
+
+def test_the_seam_of_two_cavities_is_outside():
+    left, right = (
+        lp.Box({x: (a, a + 0.2), y: (0.3, 0.6)}, name) for name, a in (("l", 0.3), ("r", 0.5))
+    )
+    points = np.array([[0.5, 0.45], [0.5, 0.3], [0.3, 0.45]])
+    assert (SQUARE - (left | right)).contains(points, {}).tolist() == [False, True, True]
+
+
+def test_many_holes_that_each_have_a_radius_of_their_own():
+    plate = SQUARE
+    for index in range(12):
+        centre = {x: 0.2 + 0.2 * (index % 4), y: 0.25 + 0.25 * (index // 4)}
+        plate -= lp.Ball(centre, lp.parameter(f"r{index}", 0.02, 0.08), f"hole{index}")
+    assert len(plate.boundaries) == 16

@@ -31,10 +31,14 @@ def cells_of(
     task: Task,
     fixed: dict[sp.Symbol, float] | None = None,
     resolution: int | None = None,
+    own_nodes: bool = False,
 ) -> Cells:
-    """Of the section where the `fixed` coordinates have those values, with one to three left."""
+    """Of the section where the `fixed` coordinates have those values, with one to three left.
+
+    A coarse mesh is refined, unless it is to keep its `own_nodes`.
+    """
     values = tuple((each.name, task[each.name]) for each in domain.parameters)
-    return _section_cells(domain, values, tuple((fixed or {}).items()), resolution)
+    return _section_cells(domain, values, tuple((fixed or {}).items()), resolution, own_nodes)
 
 
 @lru_cache(maxsize=8)
@@ -43,6 +47,7 @@ def _section_cells(
     values: tuple[tuple[str, float], ...],
     fixed: tuple[tuple[sp.Symbol, float], ...],
     resolution: int | None,
+    own_nodes: bool,
 ) -> Cells:
     task, section = dict(values), domain
     for x, value in fixed:
@@ -50,7 +55,7 @@ def _section_cells(
         enclosing = Box({other: ends for other, ends in bounds if other != x})
         section = _section(section, x, value, task) or enclosing
     points, kind, corners = _cells(
-        section, task, resolution or CELLS_PER_AXIS[len(section.coordinates)]
+        section, task, resolution or CELLS_PER_AXIS[len(section.coordinates)], own_nodes
     )
     columns = dict(zip(section.coordinates, points.T, strict=True)) | dict(fixed)
     points = np.column_stack(np.broadcast_arrays(*(columns[x] for x in domain.coordinates)))
@@ -77,18 +82,32 @@ def _section(domain: Domain, x: sp.Symbol, value: float, task: Task) -> Domain |
     return reduce(type(domain), kept) if len(kept) == len(sides) else None
 
 
-def _cells(domain: Domain, task: Task, resolution: int) -> Cells:
+def _cells(domain: Domain, task: Task, resolution: int, own_nodes: bool) -> Cells:
     if isinstance(domain, Mesh):
-        return _oriented(domain.points, domain.cells)
+        mesh = domain.points, domain.cells
+        return _oriented(*(mesh if own_nodes else _refined(*mesh, resolution)))
     if isinstance(domain, Product):
         return _extruded(
-            *(_cells(side, task, resolution) for side in (domain.first, domain.second))
+            *(_cells(side, task, resolution, own_nodes) for side in (domain.first, domain.second))
         )
     if isinstance(domain, Box):
         ends = zip(*domain.bounds(task), strict=True)
         axes = (np.linspace(low, high, resolution + 1)[:, None] for low, high in ends)
         return reduce(_extruded, (_oriented(axis, _segments(resolution)) for axis in axes))
     return _triangulated(domain.at(task), resolution)
+
+
+def _refined(points: Array, simplices: Indices, resolution: int) -> tuple[Array, Indices]:
+    """A mesh need only follow its shape, which takes far fewer cells than a field does."""
+    dimension = points.shape[1]
+    halvings = int(np.log2(resolution**dimension / 2 / len(simplices)) // dimension)
+    if halvings < 1:
+        return points, simplices
+    import skfem
+
+    kind = (skfem.MeshLine1, skfem.MeshTri1, skfem.MeshTet1)[dimension - 1]
+    finer = kind(points.T.copy(), simplices.T.copy()).refined(halvings)
+    return finer.p.T, finer.t.T.astype(np.int64)
 
 
 def _segments(count: int) -> Indices:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import product
+from itertools import chain, product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -94,15 +94,16 @@ class Domain(ABC):
     @cached_property
     def boundaries(self) -> tuple[str, ...]:
         """The names that set operations leave. Refuses a shape that fails within its ranges."""
-        tasks = probe_tasks(self.parameters)
-        names: list[str] = []
+        tasks, faces = probe_tasks(self.parameters), []
         for task in tasks:
             self.patches(None, task)
             with self._naming(task):
-                names += self.at(task).faces
-        for name, task in product(names, tasks):
-            self.patches(name, task)
-        return tuple(dict.fromkeys(names))
+                faces.append(list(self.at(task).faces))
+        names = tuple(dict.fromkeys(chain(*faces)))
+        for task, found in zip(tasks, faces, strict=True):
+            for name in set(names) - set(found):
+                self.patches(name, task)  # says which is missing, and when
+        return names
 
     def at(self, task: Task) -> Region:
         with self._naming(task):
@@ -165,7 +166,7 @@ class Domain(ABC):
             raise InputError(f"{error} when {values}") from None
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)  # every part of a few tasks of the most deeply nested shape
 def _region(domain: Domain, values: tuple[float, ...]) -> Region:
     names = (symbol.name for symbol in domain.parameters)
     return domain.region(dict(zip(names, values, strict=True)))

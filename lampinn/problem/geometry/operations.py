@@ -179,12 +179,13 @@ class Difference(SetOperation):
         size = region.size if size is None else size
         depth = -self.second.at(task).distance(xs[:, self.to_second], size[self.to_second])
         inside = self.first.contains(xs, task, size) & (depth <= NEGLIGIBLE)
-        # The open mouth of a notch lies on both shapes' boundaries, with no material nearby.
+        # The open mouth of a notch, or the seam of two cavities, has no material nearby.
         seam = np.flatnonzero(inside & (depth >= -NEGLIGIBLE))
-        seam = seam[self.first.at(task).distance(xs[seam], size) >= -NEGLIGIBLE]
-        around = 16 * NEGLIGIBLE * size * (spread(256, np.full(len(size), 0.5)) - 0.5)
-        nearby = region.distance((xs[seam, None] + around).reshape(-1, len(size)), size)
-        inside[seam] = (nearby.reshape(-1, len(around)) < 0).any(axis=1)
+        for count in (8, 256):
+            around = 16 * NEGLIGIBLE * size * (spread(count, np.full(len(size), 0.3)) - 0.5)
+            nearby = region.distance((xs[seam, None] + around).reshape(-1, len(size)), size)
+            seam = seam[(nearby.reshape(-1, count) >= 0).all(axis=1)]
+        inside[seam] = False
         return inside
 
 
