@@ -1,6 +1,7 @@
 """Networks and their derivatives at given points, on the fused kernels."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -30,22 +31,24 @@ def derivatives(
     if count == 0 or len(weights) == 0:
         return empty(weights, len(weights), neurons, len(indices), count)
     dispatcher = Dispatcher(backend, str(weights.device))
-    precision, periodic = precision_of(weights.dtype), periodic_axes(family)
-    wanted = [tuple(index) for index in indices]
-    jet = ir.Jet.covering(wanted)
-    code = ir.TermCode(jet, columns=1 + shape.inputs)
+    precision, wanted = precision_of(weights.dtype), tuple(map(tuple, indices))
+    program = _program(family, wanted)
+    (code,), (jet,) = program.terms, program.jets
 
     columns = np.ones((code.columns, count))
-    columns[1:] = input_features(as_array(scaled, columns.dtype), periodic).T
-    call = Call(
-        ir.Program(periodic, len(family.fields), (code,)),
-        shape,
-        dispatcher.backend.array(weights, precision),
-        [(Block(code, count, dispatcher.backend.array(columns.ravel(), precision)),)]
-        * len(weights),
-    )
+    columns[1:] = input_features(as_array(scaled, columns.dtype), program.periodic).T
+    block = Block(code, count, dispatcher.backend.array(columns.ravel(), precision))
+    there = dispatcher.backend.array(weights, precision)
+    call = Call(program, shape, there, [(block,)] * len(weights))
     flat = dispatcher.run(lambda chosen: chosen.evaluate(call, "hidden" if hidden else "fields"))
     jets = like(weights, flat).reshape(len(weights), neurons, jet.channels, count)
-    if tuple(wanted) == jet.plain:
+    if wanted == jet.plain:
         return jets
     return jets[:, :, [jet.plain.index(index) for index in wanted]]
+
+
+@lru_cache(maxsize=256)
+def _program(family: Family, wanted: tuple[ir.MultiIndex, ...]) -> ir.Program:
+    periodic = periodic_axes(family)
+    code = ir.TermCode(ir.Jet.covering(wanted), columns=1 + len(periodic) + sum(periodic))
+    return ir.Program(periodic, len(family.fields), (code,))

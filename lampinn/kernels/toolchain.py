@@ -23,10 +23,15 @@ _turns: dict[tuple[object, ...], threading.Lock] = {}
 
 
 def compiler_command() -> tuple[str, ...]:
+    return _command(os.environ.get("CXX") or "c++", os.environ.get("LAMPINN_CXXFLAGS", ""))
+
+
+@memoised
+def _command(compiler: str, flags: str) -> tuple[str, ...]:
     native = "-mcpu=native" if platform.machine() in ("arm64", "aarch64") else "-march=native"
-    extra = shlex.split(os.environ.get("LAMPINN_CXXFLAGS", ""))
+    extra = shlex.split(flags)
     target = [] if any(flag.startswith(("-march=", "-mcpu=")) for flag in extra) else [native]
-    return (*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS, *target, *extra)
+    return (*shlex.split(compiler), *_FLAGS, *target, *extra)
 
 
 @memoised
