@@ -1,9 +1,12 @@
 """The loss of torch modules, as a node of torch's autograd graph."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +15,8 @@ from lampinn.kernels import oracle
 from lampinn.kernels.binding import Bound
 from lampinn.kernels.kernel import Kernel
 from lampinn.network import Groups, Layers, Shape, input_features, shape_of
+from lampinn.network.modules import LayeredNetwork, framed
+from lampinn.problem.structure import order_table
 
 aten = torch.ops.aten
 
@@ -35,10 +40,19 @@ def module_losses(kernel: Kernel, networks: Sequence[nn.Module], bounds: Sequenc
 
 
 def layers_of(network: nn.Module) -> Layers | None:
-    """The network's layers as tensors, if it hands them over."""
+    """The network's layers as tensors, if it hands them over and they are all that it does."""
+    if _overrides_forward(type(network)):
+        return None
     method = getattr(network, "layers", None)
     layers = method() if callable(method) and not isinstance(method, nn.Module) else None
     return layers if isinstance(layers, Layers) else None
+
+
+@lru_cache(maxsize=256)
+def _overrides_forward(kind: type) -> bool:
+    """As a subclass does that builds a condition into its parent's output."""
+    own = next(vars(each) for each in kind.__mro__ if {"forward", "layers"} & vars(each).keys())
+    return "layers" not in own and issubclass(kind, LayeredNetwork)
 
 
 def _trained_groups(shape: Shape, networks: Sequence[Sequence[Tensor]]) -> Groups:
@@ -87,11 +101,6 @@ def _autograd_loss(kernel: Kernel, network: nn.Module | Layers, bound: Bound) ->
     program, scales = kernel.program, bound.scales
     if isinstance(network, Layers):
         like = network.meta[-1][0]
-    elif any(program.periodic):
-        raise InputError(
-            "A periodic family needs a network that is periodic by construction: use "
-            "RoutedNetwork, or derive from LayeredNetwork."
-        )
     else:
         like = next(
             network.parameters(), torch.empty(0, dtype=getattr(torch, kernel.precision.name))
@@ -101,10 +110,30 @@ def _autograd_loss(kernel: Kernel, network: nn.Module | Layers, bound: Bound) ->
         if isinstance(network, Layers):
             return network(input_features(scaled.to(like), program.periodic)).to(scaled)
         new, needed = scaled.new_tensor, (len(scaled), program.fields)
-        fields = network((new(scales.centre) + new(scales.half_width) * scaled).to(like))
+        with framed(scales):
+            fields = network((new(scales.centre) + new(scales.half_width) * scaled).to(like))
         if fields.reshape(len(fields), -1).shape != needed:
             raise InputError(f"The network returns the shape {tuple(fields.shape)}, not {needed}.")
         return (fields.reshape(needed).to(scaled) - new(scales.offset)) / new(scales.amplitude)
 
     rows = [oracle.residuals(program, block, scaled_fields) for block in bound.blocks.values()]
+    if not isinstance(network, Layers):
+        rows += _periodic_gaps(kernel, bound, scaled_fields, rows[0])
     return torch.stack([residuals.square().sum() for residuals in rows]).sum().to(like)
+
+
+def _periodic_gaps(
+    kernel: Kernel, bound: Bound, network: oracle.Network, like: Tensor
+) -> Iterator[Tensor]:
+    """How a plain module's fields, and their derivatives, differ between periodic sides."""
+    family = kernel.family
+    interior = bound.scales.scaled(bound.points[family.terms[0]].coordinates)
+    for axis in np.flatnonzero(kernel.program.periodic):
+        sides = like.new_tensor(np.stack([interior[:: 1 + len(interior) // 500]] * 2))
+        sides[0, :, axis], sides[1, :, axis] = -1, 1
+        scaled = sides.flatten(0, 1).requires_grad_()
+        orders = order_table(family, family.equations, axis).max(axis=0)
+        for values, order in zip(network(scaled).unbind(-1), orders, strict=True):
+            for _ in range(max(1, int(order))):
+                yield values.view(2, -1).diff(dim=0) / math.sqrt(sides.shape[1])
+                values = oracle.summed_gradient(values, scaled)[:, axis] / math.pi

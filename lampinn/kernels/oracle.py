@@ -54,7 +54,7 @@ def jets(program: ir.Program, block: Block, network: Network) -> Tensor:
             axis = max(axis for axis, order in enumerate(index) if order)
             lower = tuple(order - (a == axis) for a, order in enumerate(index))
             if lower not in gradients:
-                gradients[lower] = _gradient(derivatives[lower], coordinates)
+                gradients[lower] = summed_gradient(derivatives[lower], coordinates)
             derivatives[index] = gradients[lower][:, axis]
         channels = [derivatives[index] for index in jet.plain]
         channels += [torch.zeros_like(values)] * len(jet.sums)
@@ -84,7 +84,7 @@ def _scaled_coordinates(program: ir.Program, block: Block) -> Tensor:
     return torch.stack(columns, -1)
 
 
-def _gradient(values: Tensor, of: Tensor, create_graph: bool = True) -> Tensor:
+def summed_gradient(values: Tensor, of: Tensor, create_graph: bool = True) -> Tensor:
     if not values.requires_grad:
         return torch.zeros_like(of)
     return torch.autograd.grad(
@@ -128,7 +128,7 @@ class TorchBackend:
                 [residuals(call.program, b, network).square().sum() for b in blocks]
             )
             losses.append(terms.detach())
-            gradients.append(_gradient(terms, weights, create_graph=False))
+            gradients.append(summed_gradient(terms, weights, create_graph=False))
         trained = as_tensor(call.shape.spread(groups), self.device)
         return torch.stack(losses), torch.stack(gradients).where(trained, 0)
 
@@ -141,7 +141,9 @@ class TorchBackend:
                 # With a copy of the weights for each point, one gradient holds a row a point.
                 copies = row.expand(block.count, -1).clone().requires_grad_()
                 rows = residuals(call.program, block, _network(call, copies))
-                parts += [_gradient(residual, copies, create_graph=False) for residual in rows]
+                parts += [
+                    summed_gradient(residual, copies, create_graph=False) for residual in rows
+                ]
             jacobians.append(torch.cat(parts).T[call.shape.columns(groups)])
         return self.evaluate(call, "residuals"), torch.stack(jacobians)
 

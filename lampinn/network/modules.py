@@ -1,6 +1,9 @@
 """The routed network as torch modules."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,6 +15,18 @@ from lampinn.network.shape import Shape
 from lampinn.problem.family import Family
 from lampinn.problem.scaling import family_scales, reframed
 from lampinn.problem.terms import Scales
+
+_frame: ContextVar[Scales | None] = ContextVar("frame", default=None)
+
+
+@contextmanager
+def framed(scales: Scales) -> Iterator[None]:
+    """Gives a task's bounds to the networks inside a module that passes no task on."""
+    token = _frame.set(scales)
+    try:
+        yield
+    finally:
+        _frame.reset(token)
 
 
 def initial_weights(
@@ -46,9 +61,10 @@ class LayeredNetwork(nn.Module):
                 f", but their shape is {tuple(coordinates.shape)}."
             )
         if not family.has_fixed_domain:
-            if task is None:
+            frame = _frame.get() if task is None else reframed(scales, family, family.task(task))
+            if frame is None:
                 raise InputError("This domain depends on the parameters: call network(xs, task).")
-            scales = reframed(scales, family, family.task(task))
+            scales = replace(scales, centre=frame.centre, half_width=frame.half_width)
         layers, like = self.layers(), coordinates.new_tensor
         scaled = (coordinates - like(scales.centre)) / like(scales.half_width)
         features = input_features(scaled.to(layers.meta[-1][0].dtype), periodic_axes(family))

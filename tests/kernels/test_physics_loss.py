@@ -82,6 +82,38 @@ def test_any_module_can_be_the_network():
     assert_close(gradient(loss, network), gradient(true, network), torch.float64)
 
 
+def test_a_subclass_is_trained_through_its_own_forward():
+    class Pinned(lp.RoutedNetwork):
+        def forward(self, coordinates):
+            return (1 - coordinates[:, :1] ** 2) * super().forward(coordinates)
+
+    network = Pinned(BURGERS, clusters=1, width=5).double()
+    assert_close(
+        physics_loss()(network, TASK).detach(), burgers_by_hand(network).detach(), torch.float64
+    )
+
+
+def test_a_wrapped_network_keeps_its_loss_on_a_periodic_and_moving_domain():
+    domain, start = lp.Box({x: (0, 1), t: (0, A)}), {"t_min": u - sp.sin(2 * sp.pi * x)}
+    family = lp.Family("ring", domain, u.diff(t) - nu * u.diff(x, 2), start, time=t, periodic=x)
+    network, loss = routed(family), physics_loss(family=family)
+    assert loss(nn.Sequential(network), TASK).item() == pytest.approx(loss(network, TASK).item())
+
+
+def test_a_plain_module_pays_for_not_being_periodic():
+    """sin(πx) solves the equation and agrees at both ends, but its slope does not."""
+    w = lp.fields("w", x)
+
+    class Arch(nn.Module):
+        def forward(self, coordinates):
+            return torch.sin(math.pi * coordinates)
+
+    equation = (w - sp.sin(sp.pi * x)).diff(x, 2) - (w - sp.sin(sp.pi * x))
+    family = lp.Family("ring", lp.Box({x: (0, 1)}), equation, periodic=x)
+    (amplitude,) = family_scales(family).amplitude
+    assert physics_loss(family=family)(Arch()).item() == pytest.approx(amplitude**-2, rel=1e-4)
+
+
 def test_the_authors_network_has_their_parameter_count():
     network = lp.RoutedNetwork(lp.family("elasticity"), 3, width=64, input_depth=2, meta_depth=3)
     assert sum(p.numel() for p in network.parameters()) == 30_021

@@ -13,6 +13,7 @@ from lampinn.errors import InputError
 from lampinn.kernels.differentiable import layers_of
 from lampinn.lam.engine import Engine
 from lampinn.network import flatten
+from lampinn.network.modules import framed
 from lampinn.problem.design import tasks_at
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Array, Task
@@ -95,7 +96,8 @@ class _ModuleWindow(Window):
     def jets(self, family: Family, xs: Array, orders: list[tuple[int, ...]], backend: str) -> Array:
         like = next(self.module.parameters(), torch.empty(0))
         inputs = torch.from_numpy(xs).to(like).requires_grad_()
-        fields = self.module(inputs).view(len(xs), -1).unbind(-1)
+        with framed(self.scales):
+            fields = self.module(inputs).view(len(xs), -1).unbind(-1)
         jets = [[_derivative(field, inputs, order) for order in orders] for field in fields]
         return np.array([[jet.numpy(force=True) for jet in row] for row in jets], dtype=float)
 
