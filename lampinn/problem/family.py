@@ -119,6 +119,11 @@ class Family:
         ]
 
     @property
+    def quantities(self) -> dict[str, sp.Expr]:
+        """The fields and pointwise outputs, by name."""
+        return dict(zip(self.field_names, self.fields, strict=True)) | self.outputs
+
+    @property
     def centre(self) -> Task:
         """The task at each parameter's middle level."""
         return {p.name: p.levels[len(p.levels) // 2] for p in self.parameters}
@@ -165,7 +170,7 @@ class Family:
             values = dict(zip(self.reference, exact(*columns, *task.values()), strict=True))
         result = {}
         for name, value in _items(values, "the reference's result"):
-            if name not in (*self.field_names, *self.outputs):
+            if name not in self.quantities:
                 raise InputError(
                     f"the reference gives {name!r}, and the fields are {_listed(self.field_names)}"
                 )

@@ -34,13 +34,15 @@ class Measurements:
 Data = Mapping[Any, Any] | str | os.PathLike[str] | Measurements
 
 
-def measurement_terms(family: Family, data: Data, task: Task | None) -> dict[Term, Points]:
+def measurement_terms(
+    family: Family, data: Data, task: Task | None, *others: Task
+) -> dict[Term, Points]:
     """A term named `measured <name>` for each field or output that has values.
 
     NaN or an empty cell means "not measured". The points must lie in the task's domain, if a task
-    is given.
+    is given, or in that of one of the `others`.
     """
-    quantities = dict(zip(family.field_names, family.fields, strict=True)) | family.outputs
+    quantities = family.quantities
     data = measurements_of(family, data)
     columns, place = data.columns, data.place
     measured = {name: ~np.isnan(columns[name]) for name in quantities if name in columns}
@@ -53,7 +55,8 @@ def measurement_terms(family: Family, data: Data, task: Task | None) -> dict[Ter
             raise InputError(f"{place(row)}: {name} must be a finite number, not {column[row]}")
     xs = np.stack([columns[name] for name in family.coordinate_names], axis=1)
     if task is not None:
-        outside = ~_is_inside(family, xs, task) & np.any(list(measured.values()), axis=0)
+        inside = np.any([_is_inside(family, xs, each) for each in (task, *others)], axis=0)
+        outside = ~inside & np.any(list(measured.values()), axis=0)
         if outside.any():
             row = int(outside.argmax())
             at = ", ".join(f"{x} = {columns[x][row]:.9g}" for x in family.coordinate_names)
@@ -73,7 +76,7 @@ def measurement_terms(family: Family, data: Data, task: Task | None) -> dict[Ter
 def measurements_of(family: Family, data: Data) -> Measurements:
     if isinstance(data, Measurements):
         return data
-    quantities = [*family.field_names, *family.outputs]
+    quantities = list(family.quantities)
     if isinstance(data, str | os.PathLike):
         table = read_columns(data, family.coordinate_names, quantities)
         return Measurements(table.values, str(data), table.lines)

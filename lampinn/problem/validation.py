@@ -178,7 +178,7 @@ def _check_scoring(family: "Family") -> None:
     if not isinstance(family.reference, dict):
         return
     for name, exact in family.reference.items():
-        if name not in (*family.field_names, *family.outputs):
+        if name not in family.quantities:
             raise InputError(
                 f"the reference gives {name!r}, and the fields are {', '.join(family.field_names)}"
             )

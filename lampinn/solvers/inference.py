@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -10,10 +10,13 @@ import numpy as np
 
 from lampinn.errors import InputError
 from lampinn.problem.measurements import Data, measurement_terms
+from lampinn.problem.terms import Task
 from lampinn.solvers.newton import TOLERANCE, NewtonSolver
 from lampinn.solvers.observations import Noise, Observations
 from lampinn.solvers.search import OPEN_STEPS, POOR_FIT, Fit, Search
 from lampinn.solvers.solution import Solution
+
+_SURE = 5  # standard errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,8 +55,18 @@ def infer(
             < observations.unexplained(fit.misfits) / 3
         ):
             fit = assimilating
-    measurement_terms(family, data, fit.solution.parameters)  # they lie in the estimated shape
+    measurement_terms(family, data, *_plausible(search, fit))  # they lie in the estimated shape
     return _reported(search, fit, time.perf_counter() - began)
+
+
+def _plausible(search: Search, fit: Fit) -> Iterator[Task]:
+    """The estimate, then each unknown at either end of its interval: a probe may be on a rim."""
+    task = fit.solution.parameters
+    yield task
+    for p, error in zip(search.unknown, np.sqrt(np.diag(fit.covariance)), strict=True):
+        for side in (-1, 1):
+            unit = p.unit(task[p.name]) + side * max(_SURE * error, 10 * search.tol)
+            yield task | {p.name: p.at(float(np.clip(unit, 0, 1)))}
 
 
 def _is_left_open(search: Search, fit: Fit, data: Data) -> bool:
@@ -97,6 +110,11 @@ def _reported(search: Search, fit: Fit, seconds: float) -> Inferred:
     notes += solution.family.out_of_range(task)
     if (share := observations.unexplained(fit.misfits)) > 2 * POOR_FIT:
         notes.append(f"the best fit misses the data by {share:.0%} of their spread")
+    if (noisier := observations.exceed_their_noise(fit.misfits, search.tol)).any():
+        notes.append(
+            f"the misfit of {' and '.join(np.array(observations.names)[noisier])} is more than the "
+            "stated noise explains, so the standard errors follow the misfit; the model may be off"
+        )
     if solution.status != "converged":
         notes.append(solution.message or "the last solve missed its tolerance")
     if not fit.settled:

@@ -44,8 +44,13 @@ class Observations:
         share = np.sqrt(np.mean((misfits / np.repeat(self.spreads, self.counts)) ** 2))
         return float(share) if np.isfinite(share) else np.inf
 
+    def exceed_their_noise(self, misfits: Array, floor: float) -> np.ndarray:
+        """The columns whose misfit is over four standard deviations beyond their stated noise."""
+        expected = np.hypot(self.stated, floor * self.spreads)
+        return self.rms(misfits) > expected * (1 + 4 / np.sqrt(2 * self.counts))
+
     def noise(self, misfits: Array, fitted: int, floor: float) -> Array:
-        """The standard deviation of each value: as stated, or else as the misfits show it.
+        """The standard deviation of each value: as stated, unless the misfits show more.
 
         None is below `floor` times its column's spread, which stands for the solver's own error.
         """
@@ -55,7 +60,8 @@ class Observations:
             self.unexplained(misfits) * self.spreads,
         )
         shown *= np.sqrt(self.count / max(1, self.count - fitted))
-        levels = np.where(np.isnan(self.stated), shown, self.stated)
+        unknown = np.isnan(self.stated) | self.exceed_their_noise(misfits, floor)
+        levels = np.where(unknown, np.fmax(shown, self.stated), self.stated)
         return np.repeat(np.hypot(levels, floor * self.spreads), self.counts)
 
     def _stated(self, noise: Noise) -> Array:

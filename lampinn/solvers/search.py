@@ -70,7 +70,8 @@ class Search:
         for unit, rough in self._starts():
             fit = self._descend(unit, rough)
             fits.append((self.observations.unexplained(fit.misfits), fit))
-            if fits[-1][0] < POOR_FIT or fit.is_inert:
+            noisier = self.observations.exceed_their_noise(fit.misfits, self.tol).any()
+            if (fits[-1][0] < POOR_FIT and not noisier) or fit.is_inert:
                 break
         if not fits:
             raise InputError("no solve within the ranges gives finite values at the data's points")

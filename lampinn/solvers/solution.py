@@ -61,8 +61,7 @@ class Solution:
     @property
     def quantities(self) -> dict[str, sp.Expr]:
         """The fields and pointwise outputs, by name."""
-        family = self.family
-        return dict(zip(family.field_names, family.fields, strict=True)) | family.outputs
+        return self.family.quantities
 
     def evaluate(
         self, points: Mapping[Any, ArrayLike], names: Iterable[str] | str | None = None

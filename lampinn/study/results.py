@@ -42,7 +42,7 @@ class Layout:
 
     @classmethod
     def choosing(cls, family: Family, names: Sequence[str], at: Path | None) -> Self:
-        pointwise = (*family.field_names, *family.outputs)
+        pointwise = tuple(family.quantities)
         known = (*pointwise, *family.integrals)
         if unknown := [name for name in names if name not in known]:
             raise InputError(f"{unknown[0]!r} is not a field or output: {', '.join(known)}.")

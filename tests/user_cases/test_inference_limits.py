@@ -52,3 +52,23 @@ def test_sensitivities_of_fields_outputs_and_integrals(model):
     assert solution.sensitivity("mean", "A") == pytest.approx(0.4 * (1 - np.cos(5)), abs=1e-4)
     with pytest.raises(lp.InputError, match="unknown parameter 'B'"):
         solution.sensitivity("mean", "B")
+
+
+def test_a_misfit_beyond_the_stated_noise_widens_the_errors(model):
+    data, known = readings(1.4, 7), {"k": 7, "c": 1}
+    with pytest.warns(UserWarning, match="more than the stated noise"):
+        found = model.infer(data, known, noise=1e-4)
+    assert found.standard_errors == pytest.approx(
+        model.infer(data, known).standard_errors, rel=0.01
+    )
+
+
+def test_a_probe_on_the_boundary_that_is_sought():
+    length = lp.parameter("L", 1, 2)
+    ends = {"x_min": u - 1, "x_max": u.diff(x)}
+    fin = lp.train(lp.Family("fin", lp.Box({x: (0, length)}), u.diff(x, 2) - u, ends))
+    xs = np.linspace(0.1, 1.5, 15)
+    too_flat = np.cosh(1.499 - xs) / np.cosh(1.499) + 0.002 * (-1) ** np.arange(15)
+    assert 1.49 < fin.infer({"x": xs, "u": too_flat}).parameters["L"] < 1.5
+    with pytest.raises(lp.InputError, match="outside the domain"):
+        fin.infer({"x": [*xs, 1.9], "u": [*too_flat, np.cosh(0.4) / np.cosh(1.5)]})
