@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -48,7 +47,6 @@ def layers_of(network: nn.Module) -> Layers | None:
     return layers if isinstance(layers, Layers) else None
 
 
-@lru_cache(maxsize=256)
 def _overrides_forward(kind: type) -> bool:
     """As a subclass does that builds a condition into its parent's output."""
     own = next(vars(each) for each in kind.__mro__ if {"forward", "layers"} & vars(each).keys())
@@ -128,7 +126,7 @@ def _periodic_gaps(
     """How a plain module's fields, and their derivatives, differ between periodic sides."""
     family = kernel.family
     interior = bound.scales.scaled(bound.points[family.terms[0]].coordinates)
-    for axis in np.flatnonzero(kernel.program.periodic):
+    for axis in map(family.coordinates.index, family.periodic):
         sides = like.new_tensor(np.stack([interior[:: 1 + len(interior) // 500]] * 2))
         sides[0, :, axis], sides[1, :, axis] = -1, 1
         scaled = sides.flatten(0, 1).requires_grad_()

@@ -145,7 +145,7 @@ def _first_layer(family: Family) -> tuple[Array, Array, Array, Array]:
     return weights, scaled, neurons, _fitted(neurons, inputs.T)
 
 
-def _fitted(neurons: Array, targets: Array) -> Array:
+def _fitted(neurons: Array, targets: Array) -> np.ndarray:
     return np.linalg.lstsq(neurons, targets.T, rcond=1e-13)[0].T
 
 
