@@ -20,7 +20,7 @@ fail() {
 # set_up EXTRAS: does nothing if they were installed since the build's inputs last changed.
 set_up() {
     local stamp=$venv/installed-$1 python=${PYTHON:-python3} compiler=${CXX:-c++}
-    local inputs=("$root"/{pyproject.toml,setup.py,constraints.txt,csrc/runtime,csrc/common})
+    local inputs=("$root"/{pyproject.toml,setup.py,constraints.txt,csrc})
     export PATH=$venv/bin:$PATH
     [[ -e $stamp && -z $(find "${inputs[@]}" -newer "$stamp") ]] && return
 

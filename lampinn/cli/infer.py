@@ -29,7 +29,8 @@ def infer(
     known = options.named_numbers("--set", assignments)
     levels = options.named_numbers("--noise", noise)
     from lampinn.lam.model import load
-    from lampinn.study.results import WRITES, check_points, write_estimate
+    from lampinn.study.field_files import check_points
+    from lampinn.study.results import WRITES, write_estimate
 
     loaded = load(model, backend)
     check_points(loaded.family, at)

@@ -37,7 +37,8 @@ def solve(
     from lampinn.lam.request import Request
     from lampinn.problem.measurements import measurement_terms
     from lampinn.study.designs import Designs
-    from lampinn.study.results import WRITES, Layout, check_points
+    from lampinn.study.field_files import check_points
+    from lampinn.study.results import WRITES, Layout
     from lampinn.study.solving import CarriedFile, Order, solve_designs
 
     loaded = load(model, backend)

@@ -4,8 +4,8 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ SEPARATORS = (";", "\t", ",", "|", " ")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 MAX_TITLE_ROWS = 100
 CHUNK_ROWS = 512
+BLOCK_BYTES = 2**16
 TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
 
 
@@ -61,11 +62,11 @@ class Table:
         for row in self._rows(self._separator):
             if row.line <= header.line or row.cells == header.cells:
                 continue
+            if row.cells[0].startswith("#") and self._is_comment(row.cells):
+                continue
             if row.cells[0].strip(" :").casefold() in TOTALS:
                 raise self._error(row.line, "this looks like a row of totals; remove or rename it")
             if len(row.cells) != width:
-                if row.cells[0].startswith("#") and (len(row.cells) < width or spaced):
-                    continue
                 if any(cell.strip() for cell in row.cells[max(width, len(header.cells)) :]):
                     raise self._error(
                         row.line,
@@ -104,11 +105,21 @@ class Table:
         values = plain_numbers([row.cells[position] for row in rows], self._decimal_mark)
         return np.array([self.number(row, name) for row in rows]) if values is None else values
 
+    def _is_comment(self, cells: list[str]) -> bool:
+        """And not a design named #1, or a spreadsheet's #N/A or #DIV/0!."""
+        if re.fullmatch(r"#[A-Z/0]+[!?]?", cells[0]):
+            return False
+        extra = len(cells) - len(self.columns)
+        if extra < 0 or (extra and self._separator == " "):
+            return True
+        positions = self._positions.values()
+        return 0 in positions or not any(is_number(cells[i]) for i in positions)
+
     def _decimal_mark(self, text: str) -> str | None:
         """What the other numbers show, or else what the separator makes certain."""
         if len(self._marks) == 1:
             return next(iter(self._marks))
-        usual = "," if self._separator == ";" else "."
+        usual = "," if self._separator == ";" and len(self._header.cells) > 1 else "."
         return usual if usual in text and not self._marks else None
 
     @cached_property
@@ -125,10 +136,12 @@ class Table:
 
         try:
             with self.path.open("rb") as file:
-                head = file.read(1 << 16)
+                head = file.read(BLOCK_BYTES)
+                blocks = chain([head], iter(partial(file.read, BLOCK_BYTES), b""))
+                telling = next((block for block in blocks if not block.isascii()), head)
         except OSError as error:
             raise InputError(f"cannot read {self.path}: {error.strerror}") from None
-        found = chardet.detect(head, include_encodings=ENCODINGS, no_match_encoding="utf-8")
+        found = chardet.detect(telling, include_encodings=ENCODINGS, no_match_encoding="utf-8")
         if found["encoding"] is None:
             raise InputError(f"{self.path} is not a text table; save the sheet as CSV")
         return found["encoding"]
@@ -141,7 +154,8 @@ class Table:
             # A title in words can hold the names too, but it is not a row of names alone.
             if separator == " " and known <= len(titles) / 2:
                 known = -1
-            return known, sum(map(bool, titles)) if known == 0 else 0, -row.line
+            unmarked = not row.cells[0].startswith(("#", "%"))
+            return known, sum(map(bool, titles)) if known == 0 else 0, unmarked, -row.line
 
         candidates = [
             (separator, row)

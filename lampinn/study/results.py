@@ -1,4 +1,4 @@
-"""results.csv, with a row for each task, and each task's field file."""
+"""results.csv, with a row for each task."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,20 +10,19 @@ from typing import Any, Self
 import numpy as np
 
 from lampinn.errors import InputError
-from lampinn.files.meshes import is_mesh_file
 from lampinn.files.table_writing import row_writer
-from lampinn.files.tables import Table, read_columns
+from lampinn.files.tables import read_columns
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.cells import cells_of
 from lampinn.problem.terms import Array, Task
-from lampinn.solvers.export import space_of
 from lampinn.solvers.inference import Inferred
 from lampinn.solvers.queries import stacked
 from lampinn.solvers.scoring import score
 from lampinn.solvers.solution import Solution
+from lampinn.study.field_files import FIELD_FILES, save_fields
 
 RESULTS = "results.csv"
-WRITES = (RESULTS, "fields/task-[0-9]*")
+WRITES = (RESULTS, FIELD_FILES)
 OUTCOME_COLUMNS = ("status", "error_estimate", "steps", "seconds", "backend", "fields")
 SCORE_COLUMNS = ("mse", "rel_l2")
 REMARK_COLUMNS = ("extrapolated", "message")
@@ -93,23 +92,6 @@ class Layout:
             return solution.masked_values(expressions, self.points).ravel().tolist()
         values = solution.masked_values(expressions, _covering(self.family, solution.parameters))
         return np.column_stack([np.nanmin(values, 1), np.nanmax(values, 1)]).ravel().tolist()
-
-
-def check_points(family: Family, at: Path | None) -> None:
-    """So that a wrong file is refused before the solve that it would follow."""
-    if at is not None and not is_mesh_file(at):
-        Table(at, family.coordinate_names)
-
-
-def save_fields(
-    folder: Path, solution: Solution, number: int, count: int, at: Path | None = None
-) -> str | None:
-    """The file's path within `folder`; None if the solve diverged or VTU cannot hold the domain."""
-    if solution.status == "diverged" or (at is None and len(space_of(solution.family)) > 3):
-        return None
-    name = f"fields/task-{number:0{len(str(count))}}{'.csv' if at else '.vtu'}"
-    solution.save(folder / name, at)
-    return name
 
 
 def write_estimate(folder: Path, found: Inferred, at: Path | None) -> None:

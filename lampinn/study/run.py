@@ -13,6 +13,7 @@ from lampinn.problem.family import Family
 from lampinn.problem.terms import Task
 from lampinn.solvers.solution import Solution
 from lampinn.study import results
+from lampinn.study.field_files import save_fields
 from lampinn.study.report import write_report
 from lampinn.study.training import train_model
 
@@ -33,7 +34,7 @@ def run_family(
     layout, rows = results.Layout(family), []
     with work.progress.stage("Fields and scores", len(solutions)) as advance:
         for number, solution in enumerate(solutions, start=1):
-            name = results.save_fields(folder, solution, number, len(solutions))
+            name = save_fields(folder, solution, number, len(solutions))
             rows.append(layout.row(solution, name))
             advance(1)
     whole = ([*each.parameters.values(), *row] for each, row in zip(solutions, rows, strict=True))

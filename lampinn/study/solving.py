@@ -18,12 +18,13 @@ from lampinn.lam.work import Arguments, Work
 from lampinn.problem.terms import Task
 from lampinn.solvers.solution import Solution
 from lampinn.study.designs import Design, Designs
-from lampinn.study.results import Layout, Row, save_fields, write_results
+from lampinn.study.field_files import grid_bytes, save_fields
+from lampinn.study.results import Layout, Row, write_results
 
 # A piece is the most that an interruption loses, and the least that shares work between tasks.
 PIECE_TASKS = (8, 512)
 PIECE_TASKS_WITH_FILES = 32
-PIECE_POINT_BYTES = 2**24
+PIECE_FILE_BYTES = 2**25  # A piece holds its field files in memory.
 
 
 class CarriedFile(NamedTuple):
@@ -80,9 +81,9 @@ def solve_designs(order: Order, designs: Designs, folder: Path, work: Work) -> i
 def _piece_size(order: Order, designs: int) -> int:
     """A power of two near twice the root of the count, whatever the number of workers."""
     fewest, most = PIECE_TASKS
-    if order.field_files:
-        point_bytes = len(order.at.content) if order.at else 0
-        most = min(PIECE_TASKS_WITH_FILES, 1 + PIECE_POINT_BYTES // (1 + point_bytes))
+    if order.field_files and designs > 1:
+        file_bytes = len(order.at.content) if order.at else grid_bytes(order.model.family)
+        most = min(PIECE_TASKS_WITH_FILES, 1 + PIECE_FILE_BYTES // (1 + file_bytes))
     return min(most, max(fewest, 2 ** round(1 + math.log2(designs) / 2)))
 
 

@@ -22,7 +22,8 @@ VARIANTS = {
     "title": ("Designs for E and nu, second try\n\n" + CLEAN).encode(),
     "separator line": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
     "empty rows": CLEAN.replace("\n", ",,\n,,,,\n\n").encode(),
-    "comments": CLEAN.replace("zinc", "# softer\nzinc").encode(),
+    "comments": CLEAN.replace("zinc", "# softer\n#a, b, c\n# a, b, c, d\nzinc").encode(),
+    "header in a comment too": ("# name,E,nu\n" + CLEAN).encode(),
     "quoted commas": 'name,E,nu\nµ-steel,"2100,5","0,3"\nzinc,70000,"−0,125"\n'.encode(),
     "grouped": 'name,E,nu\nµ-steel,"2,100.5",0.3\nzinc,"70,000",-0.125\n'.encode(),
     "points between commas": 'name,E,nu\nµ-steel,"2100,5","0,3"\nzinc,70.000,"-0,125"\n'.encode(),
@@ -51,6 +52,18 @@ def test_every_way_of_saving_gives_the_same_table(saved, content):
 
 def test_a_single_column_keeps_its_decimal_commas(saved):
     assert read_columns(saved("nu\n0,02\n1,5\n"), ["nu"]).values["nu"].tolist() == [0.02, 1.5]
+
+
+def test_a_single_column_has_no_separator_to_go_by(saved):
+    found = read_columns(saved("# k\nk\n1.250\n# tip\n2.500\n"), ["k"])
+    assert found.values["k"].tolist() == [1.25, 2.5]
+    for content, message in [("k\n1,250\n", "may mean 1250"), ("k\n1\n#DIV/0!\n", "line 3")]:
+        with pytest.raises(InputError, match=message):
+            read_columns(saved(content), ["k"])
+
+
+def test_a_name_may_start_like_a_comment(saved):
+    assert [row.cells for row in Table(saved("name,k\n#1,2\n"), ["k"])] == [["#1", "2"]]
 
 
 def test_letter_case_tells_time_from_temperature(saved):
@@ -126,4 +139,6 @@ def test_a_long_table_is_not_judged_by_its_start(saved):
     rows = 'E,note,x\n1," ",2\n' + "1,plain,2\n" * 20_000 + "3,Größe ν,4\n"
     *_, last = Table(saved(rows), ["E", "x"])
     assert last.cells == ["3", "Größe ν", "4"]
+    *_, last = Table(saved(rows.replace("ν", "µ").encode("cp1252")), ["E", "x"])
+    assert last.cells == ["3", "Größe µ", "4"]
     assert Table(saved("ν,é\n1,2\n"), ["ν"]).columns == ["ν", "é"]
