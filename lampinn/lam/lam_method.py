@@ -1,4 +1,4 @@
-"""LAM-PINN as a method among others: the published form, its ablations and its variants."""
+"""LAM-PINN as a method among others: the published form and its ablations."""
 
 from dataclasses import dataclass, replace
 from typing import Literal

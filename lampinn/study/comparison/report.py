@@ -1,7 +1,7 @@
 """`lampinn compare` from end to end: the study, its CSV files and its report.html."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 
 import numpy as np
@@ -59,9 +59,10 @@ def _summary(findings: Findings, measure: str) -> str:
         "loss": "With no reference for the MSE, the measure is the physics loss on fresh points.",
     }
     return (
-        f"Each method trains on {len(findings.surveyed.tasks)} design task(s) within "
-        f"{settings.budget:,} gradient evaluations, then adapts to {len(protocol.cases)} unseen "
-        f"task(s) with {settings.transfer_steps:,} each, for {len(protocol.seeds)} seed(s). "
+        f"Each method trains on {_counted(findings.surveyed.tasks, 'design task')} within "
+        f"{settings.budget:,} gradient evaluations, then adapts to "
+        f"{_counted(protocol.cases, 'unseen task')} with {settings.transfer_steps:,} each, for "
+        f"{_counted(protocol.seeds, 'seed')}. "
         f"{scored[measure]}"
     )
 
@@ -70,18 +71,18 @@ def _results(tables: Tables, measure: str) -> list[Block]:
     summary = sorted(tables["summary"], key=lambda row: row.get("mean", np.inf))
     costs = {
         "weights": "weights",
-        "training gradients": "training_evaluations",
+        "training steps": "training_evaluations",
         "training seconds": "training_seconds",
         "steps a task": "steps",
         "seconds a task": "seconds",
     }
     caption = (
         "SD is between tasks, and the interval between seeds. Seconds are the processor's. The "
-        f"{CONVENTIONAL} PINN has {CONVENTIONAL_FACTOR} times the steps. The newton rows are "
-        "lampinn's default solver: trained, within the first method's seconds a task, and cold, "
-        f"within {CONVENTIONAL_FACTOR} times those; each takes one step at least. (summary.csv)"
+        f"{CONVENTIONAL} PINN has {CONVENTIONAL_FACTOR} times the steps. The default and cold rows "
+        "are lampinn's Gauss-Newton solver, with the steps that fit in the first method's seconds "
+        f"and in {CONVENTIONAL_FACTOR} times those, and with one at least. (summary.csv)"
     )
-    blocks: list[Block] = [_means_table(summary, {"solver": "solver"} | costs, caption)]
+    blocks: list[Block] = [_means_table(summary, costs, caption)]
     blocks += [f"{label_of(row)}: {row['message']}" for row in summary if row["message"]]
     if "mean" in summary[0]:
         caption = "The hardest tasks rule the mean; the geometric mean weighs all tasks alike."
@@ -198,7 +199,7 @@ def _protocol(findings: Findings, rates: list[Row]) -> list[Block]:
     ]
     caption = (
         f"Each method's rates move by factors of {RUNG} for as long as that lowers the mean "
-        f"physics loss on {len(protocol.validation)} validation task(s) and fresh points. "
+        f"physics loss on {_counted(protocol.validation, 'validation task')} and fresh points. "
         "(rates.csv)"
     )
     table = Table(["method", "training rate", "transfer rate", "validation loss"], chosen, caption)
@@ -215,6 +216,10 @@ def _means_table(rows: Sequence[Row], columns: Mapping[str, str], caption: str) 
     header = ["method", f"{figures.MEASURES[rows[0]['measure']]} ± SD", "95% interval", *columns]
     cells = [[label_of(row), *mean_cells(row), *map(row.get, columns.values())] for row in rows]
     return Table(header, cells, caption)
+
+
+def _counted(items: Sized, noun: str) -> str:
+    return f"{len(items)} {noun}{'' if len(items) == 1 else 's'}"
 
 
 def _unbroken(numbers: str) -> str:

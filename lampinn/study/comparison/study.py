@@ -24,6 +24,7 @@ from lampinn.study.comparison.default_solver import default_rows
 from lampinn.study.comparison.plan import CONVENTIONAL, CONVENTIONAL_FACTOR, Plan
 from lampinn.study.comparison.protocol import Entrant, Protocol, Trial
 from lampinn.study.comparison.rates import best_rates, search
+from lampinn.study.comparison.statistics import LABEL, grouped
 from lampinn.study.run import unseen_tasks
 
 PUBLISHED = "lam/published"
@@ -152,7 +153,6 @@ def _entrants(methods: Sequence[Method], steps: int) -> tuple[list[Entrant], ...
 
 
 def _allowance(results: list[Row]) -> float:
-    """The seconds that a task takes the first method that ran."""
-    timed = [row for row in results if "seconds" in row]
-    first = [row["seconds"] for row in timed if row["method"] == timed[0]["method"]]
-    return mean(first) if first else 0.0
+    """The seconds that a task takes the first entrant that ran."""
+    timed = grouped((row for row in results if "seconds" in row), *LABEL).values()
+    return next((mean(row["seconds"] for row in rows) for rows in timed), 0.0)
