@@ -163,7 +163,7 @@ class Context(Engine):
         """
         rate = self.rate if rate is None else rate
         given: list[Any] = list(parameters)
-        groups = given if isinstance(given[0], dict) else [{"params": given}]
+        groups: list[Any] = given if isinstance(given[0], dict) else [{"params": given}]
         optimiser = Adam([(group["params"], group.get("lr", rate)) for group in groups])
         history = []
         for step, factor in enumerate(schedule(steps).tolist()):

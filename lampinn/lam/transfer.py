@@ -8,7 +8,6 @@ import numpy as np
 from torch import Tensor
 
 from lampinn.lam.engine import Engine
-from lampinn.lam.progress import Progress, Silent
 from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
 from lampinn.network import NEUTRAL_ROUTING, Shape
@@ -25,7 +24,6 @@ def transfer(
     tasks: Sequence[Task],
     steps: int | None = None,
     data: Data | None = None,
-    progress: Progress | None = None,
 ) -> list[Solution]:
     """One batch: each task's result is what it would be alone, and its time is the mean."""
     if not tasks:
@@ -36,8 +34,7 @@ def transfer(
     weights = engine.tensor(trained.weights).repeat(len(tasks), 1)
     weights[:, shape.routing] = NEUTRAL_ROUTING
     rates = [settings.transfer_rate] * len(shape.layers) + [settings.routing_rate]
-    with (progress or Silent()).stage("Transfer", steps * len(tasks)) as engine.advance:
-        histories = engine.adam(shape, weights, tasks, rates, steps)
+    histories = engine.adam(shape, weights, tasks, rates, steps)
     seconds = (time.perf_counter() - started) / len(tasks)
     return [
         adam_solution(engine, task, shape, row, history, seconds)

@@ -27,10 +27,10 @@ def design_tasks(family: "Family") -> list[Task]:
     return [family.centre, *tasks_at(family, _latin_hypercube(len(levels)))]
 
 
-def random_tasks(family: "Family", count: int, seed: int, reach: float = 1.0) -> list[Task]:
-    """Tasks drawn uniformly from the ranges, widened `reach` times about their middles."""
+def random_tasks(family: "Family", count: int, seed: int) -> list[Task]:
+    """Tasks drawn uniformly from the ranges."""
     units = np.random.default_rng(seed).random((count, len(family.parameters)))
-    return tasks_at(family, 0.5 + reach * (units - 0.5))
+    return tasks_at(family, units)
 
 
 def unit_coordinates(family: "Family", tasks: Sequence[Task]) -> Array:

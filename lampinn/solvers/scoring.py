@@ -35,10 +35,10 @@ def relative_l2(
     return float(np.max(errors))
 
 
-def scoring_points(family: Family, task: Task) -> dict[str, Array]:
+def scoring_points(family: Family, task: Task, count: int = SCORING_POINTS) -> dict[str, Array]:
     """Evenly spread, the same at every call, and none of them a collocation point."""
     rng = np.random.default_rng(SCORING_SEED)
-    xs = family.domain.interior(SCORING_POINTS, task, rng).coordinates
+    xs = family.domain.interior(count, task, rng).coordinates
     return dict(zip(family.coordinate_names, xs.T, strict=True))
 
 

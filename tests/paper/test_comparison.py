@@ -16,6 +16,7 @@ from lampinn.cli.main import app
 from lampinn.lam.checkpoints import Checkpoints
 from lampinn.lam.settings import preset
 from lampinn.lam.work import Work
+from lampinn.study.comparison.cases import case_of, outlying_cases
 from lampinn.study.comparison.plan import WRITES, Plan, sized
 from lampinn.study.comparison.rates import descend
 from lampinn.study.comparison.report import compare_methods
@@ -218,6 +219,26 @@ def test_a_family_with_no_parameters_and_no_reference_is_measured_by_its_loss(co
     family = lp.Family("decay", domain=box, equations=[u.diff(x) + u], conditions=conditions)
     rows = read(compare(family, tmp_path, tuple(registry.methods())) / "summary.csv")
     assert {(row["status"], row["measure"]) for row in rows} == {("done", "loss")}
+
+
+def test_the_scored_points_cover_the_domain(waves):
+    xs = case_of(waves, waves.centre).points["x"]
+    assert np.histogram(xs, 4, (-1, 1))[0] == pytest.approx([len(xs) / 4] * 4, rel=0.05)
+
+
+@pytest.mark.parametrize("root", [math.sqrt, lambda a: math.nan if a < 0 else a**0.5])
+def test_tasks_beyond_the_ranges_are_those_that_the_reference_covers(new_context, root):
+    x, a = lp.coordinates("x"), lp.parameter("a", 0, 1)
+    u = lp.fields("u", x)
+    family = lp.Family(
+        "slope",
+        domain=lp.Box({x: (0, 1)}),
+        equations=[u.diff(x) - a],
+        conditions={"x_min": u, "x_max": []},
+        reference=lambda task, points: {"u": root(task["a"]) ** 2 * points["x"]},
+    )
+    farthest = outlying_cases(new_context(family), 3)[1.3]
+    assert [case.task["a"] for case in farthest] == pytest.approx([1.15] * 3)
 
 
 def test_intervals_are_students():

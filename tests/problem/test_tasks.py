@@ -75,10 +75,10 @@ def test_ten_parameters_get_a_small_design_that_spans_every_range():
     assert abs(np.corrcoef(units.T) - np.eye(10)).max() < 0.2
 
 
-def test_random_tasks_reach_as_far_as_asked():
+def test_random_tasks_fill_the_ranges():
     family = ramp(k, nu)
-    units = unit_coordinates(family, random_tasks(family, 200, seed=0, reach=1.3))
-    assert 0.6 < abs(units - 0.5).max() <= 0.65
+    units = unit_coordinates(family, random_tasks(family, 200, seed=0))
+    assert 0.45 < abs(units - 0.5).max() <= 0.5
 
 
 @pytest.mark.parametrize("shape", [(-1,), (-1, 1)])

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lampinn.errors import InputError
 from lampinn.kernels.differentiable import layers_of
 from lampinn.lam.engine import Engine
 from lampinn.network import flatten
@@ -42,7 +41,7 @@ class Case:
 
 
 def case_of(family: Family, task: Task) -> Case:
-    points = {name: xs[:SCORED_POINTS] for name, xs in scoring_points(family, task).items()}
+    points = scoring_points(family, task, SCORED_POINTS)
     known = family.reference is not None
     return Case(task, points, family.reference_values(task, points) if known else None)
 
@@ -51,7 +50,7 @@ def outlying_cases(engine: Engine, count: int) -> dict[float, list[Case]]:
     """Tasks on the edge of the ranges, and in the same directions on the widened ranges.
 
     A direction is left out if it leads to a task that cannot be posed, such as a hole that outgrows
-    its plate.
+    its plate, or that the reference does not cover.
     """
     family, reaches = engine.family, np.array(REACHES)
     if not family.parameters:
@@ -63,9 +62,12 @@ def outlying_cases(engine: Engine, count: int) -> dict[float, list[Case]]:
         try:
             tasks = [family.task(task) for task in tasks_at(family, units)]
             engine.bounds(tasks)
-            rays.append([case_of(family, task) for task in tasks])
-        except InputError:
+            ray = [case_of(family, task) for task in tasks]
+        except Exception:  # A reference is the user's code, and promises nothing out here.
             continue
+        known = (values for case in ray for values in (case.reference or {}).values())
+        if all(np.isfinite(values).all() for values in known):
+            rays.append(ray)
         if len(rays) == count:
             break
     return dict(zip(REACHES, map(list, zip(*rays, strict=True)), strict=False))

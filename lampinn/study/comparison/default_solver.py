@@ -31,7 +31,7 @@ def default_rows(protocol: Protocol, seconds: float, work: Work) -> tuple[list[R
         ("lam", "default", trained, seconds),
         ("scratch", "cold", (Modules(), 0.0), longest),
     ):
-        label = {"method": method, "variant": variant, "solver": "newton"}
+        label: Row = {"method": method, "variant": variant, "solver": "newton"}
         label |= {"training_seconds": training_seconds}
         with work.progress.stage(f"Default solver's steps ({variant})"):
             rungs = work.once(f"{variant} steps", _ladder, protocol, modules, first, longest)
