@@ -1,5 +1,6 @@
 """Every feature through Python and the command line, at one size and at ten times that."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -18,12 +19,10 @@ from sympy.core.cache import clear_cache
 
 import lampinn as lp
 import unseen
-from lampinn import registry
 from lampinn.files.table_writing import write_columns
 from lampinn.files.tables import read_columns
 from lampinn.lam.jobs import open_work
 from lampinn.lam.request import Request
-from lampinn.lam.settings import preset
 from lampinn.problem.design import random_tasks
 from lampinn.study.report import write_report
 from lampinn.study.results import Layout
@@ -146,22 +145,11 @@ def test_meshes(row, size):
     time_shape(row, "a mesh, by triangles", size, make, "SciPy's nearest node", tree.query)
 
 
-@sizes(3)
-def test_training(row, size):
+@pytest.mark.parametrize("levels", [3, 27])
+def test_training(row, levels):
     trained(unseen.front)
-    family = unseen.front_with(levels=np.linspace(2, 6, min(size, 27)))
-    row("Train `front`, by design tasks", 3 * min(size, 27), best(lambda: lp.train(family)))
-
-
-@pytest.mark.parametrize("name", registry.methods())
-def test_a_methods_step(row, name):
-    for points in (256, 2560):
-        settings = preset("paper", interior=points, boundary=points // 16, budget=600, clusters=3)
-        context = lp.Context(unseen.front, settings, registry.clusterer("kmeans"))
-        context.fit(context.network(), context.tasks[0], steps=1)
-        seconds = best(partial(registry.method(name).train, context))
-        if context.spent > 1:
-            row(f"A gradient in `{name}`'s training, by points", points, seconds / context.spent)
+    family = unseen.front_with(np.linspace(2, 6, levels))
+    row("Train `front`, by design tasks", 3 * levels, best(lambda: lp.train(family)))
 
 
 @pytest.mark.parametrize(
@@ -263,6 +251,7 @@ def saved(family):
 
 
 def test_short_commands(row, tmp_path):
+    compileall.compile_dir(lp.__path__[0], quiet=True)  # as pip does
     solve = ("solve", saved(unseen.fin), *ONE_FIN)
     row("`lampinn --help`", None, *command("--help", repeats=5))
     row("`lampinn solve` of `fin`, with a VTU file", None, *command(*solve, "--out={}", repeats=5))
