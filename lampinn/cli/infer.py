@@ -25,7 +25,10 @@ def infer(
     backend: options.Backend = "auto",
     overwrite: options.Overwrite = False,
 ) -> int:
-    """Estimate from measurements the parameters that --set does not give."""
+    """Estimate unknown parameters from measurements.
+
+    The unknown ones are those that --set does not give.
+    """
     known = options.named_numbers("--set", assignments)
     levels = options.named_numbers("--noise", noise)
     from lampinn.lam.model import load

@@ -4,7 +4,7 @@ import typer
 
 
 def plugins() -> None:
-    """List the families, clusterers and methods, and the plugins that failed to load."""
+    """List families, clusterers, methods and failed plugins."""
     from lampinn import registry
 
     rows = [("KIND", "NAME", "PACKAGE")]

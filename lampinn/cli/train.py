@@ -27,7 +27,7 @@ def run(
     scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> int:
-    """Train, solve and score the benchmark tasks, and write a report."""
+    """Train, then solve, score and report the benchmark tasks."""
     from lampinn import registry
     from lampinn.lam.request import Request
     from lampinn.study.run import WRITES, run_family
