@@ -29,8 +29,8 @@ class Results:
             if ours is None:
                 continue
             lead = min((row[peer] / ours for peer in COMPILED if peer in row), default=None)
-            if lead:
-                leads[label].append(lead)
+            if lead and size.on_grid:
+                leads[label.replace("_", " ")].append(lead)
             share = self._share(size, operation, ours)
             rows.append(
                 [
@@ -53,7 +53,7 @@ class Results:
     def _footer(self, leads):
         for label, ratios in leads.items():
             yield (
-                f"{label}: {geometric_mean(ratios):.2f} times the faster compiled peer "
+                f"{label} on the grid: {geometric_mean(ratios):.2f} times the faster compiled peer "
                 f"(geometric mean of {len(ratios)}, least {min(ratios):.2f})"
             )
         for precision, rate in self.gemm_rates.items():

@@ -25,19 +25,24 @@ def pytest_generate_tests(metafunc):
         cases = workloads.grid_cases()
     elif device == "cuda":
         cases = workloads.gpu_cases(family or "elasticity")
+    elif family:
+        cases = workloads.family_cases(family)
     else:
-        cases = workloads.family_cases(family) if family else workloads.standard_cases()
+        cases = workloads.standard_cases() + workloads.grid_cases()
     layouts = (option("layouts") or LAYOUTS[device]).split(",")
-    peers = [f"{peer}/{layout}" for peer in COMPILED for layout in layouts]
 
     def names(size, operation):
+        # torch.compile takes a minute over each case, so on the grid it runs where it may win.
+        close = size.width == 128 if operation == "gradient" else size.points <= 2_000
+        compiled = COMPILED if option("grid") or close or not size.on_grid else ["jax"]
+        peers = [f"{peer}/{layout}" for peer in compiled for layout in layouts]
         if device == "cuda":
             return [FUSED, *peers, *(f"{p}/tf32" for p in peers if size.precision == "float32")]
         return [
             FUSED,
             *([ONE_THREAD] if operation in ("gradient", "normal_equations") else []),
             *peers,
-            *([] if option("grid") else [AUTOGRAD]),
+            *([] if size.on_grid else [AUTOGRAD]),
         ]
 
     runs = [(*case, name) for case in cases for name in names(*case)]
@@ -65,8 +70,8 @@ def assert_agreement(found, truth, precision):
 
 
 @lru_cache(maxsize=1)
-def expected(workload, operation, on_grid):
-    if not on_grid:
+def expected(workload, operation):
+    if not workload.size.on_grid:
         return computed(workload, "torch", operation)
     # Autograd needs tens of gigabytes at the grid's far corner. On fewer points it vouches for
     # the fused float64 kernel, which every peer must then match.
@@ -98,9 +103,9 @@ def product_operations(workload):
 
 
 @pytest.mark.benchmark(min_rounds=3, max_time=0.5)
-def test_speed(benchmark, pytestconfig, results, device, size, operation, name):
+def test_speed(benchmark, results, device, size, operation, name):
     workload = workloads.workload(size, device)
-    truth = expected(workload, operation, pytestconfig.getoption("grid"))
+    truth = expected(workload, operation)
     if name == ONE_THREAD:
         torch.set_num_threads(1)
 

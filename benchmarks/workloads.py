@@ -30,6 +30,10 @@ class Size:
     tasks: int = 1
     boundary: int | None = None  # points on each boundary
 
+    @property
+    def on_grid(self):
+        return self.family in _ORDERS
+
     def __str__(self):
         tasks = f"-{self.tasks}tasks" if self.tasks > 1 else ""
         return f"{self.family}-w{self.width}-n{self.points}-{self.precision}{tasks}"
@@ -47,10 +51,9 @@ FIRST_ORDER = ("forward", "residuals", "gradient", "training")
 
 def standard_cases():
     return [
-        *product((AUTHORS, SMALL), FIRST_ORDER),
-        *((replace(SMALL, width=width), "gradient") for width in (20, 48, 64, 96)),
+        *product([AUTHORS], FIRST_ORDER),
+        (SMALL, "gradient"),
         (solver_size("burgers", 16, 2_500), "normal_equations"),
-        (solver_size("elasticity", 24, 1_000), "normal_equations"),
     ]
 
 
@@ -77,7 +80,7 @@ def grid_cases():
         cases.append((Size(family, width, points, precision), "gradient"))
         if width <= 32 and points <= 10_000:  # beyond these, the Jacobian takes gigabytes
             cases.append((solver_size(family, width, points, precision), "normal_equations"))
-    return cases
+    return sorted(cases, key=lambda case: case[1])
 
 
 x, y = lp.coordinates("x y")

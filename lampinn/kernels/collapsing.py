@@ -1,8 +1,8 @@
 """Finds derivatives that can share a channel.
 
 Where the highest derivatives occur only in a weighted sum (a Laplacian, u_t - ν u_xx, a normal
-derivative), the network carries that sum instead of each of them. Those one order below
-it may then collapse as well: the plane biharmonic operator needs two sums of its four.
+derivative), the network carries that sum instead of each of them. Those one order below it may
+then collapse as well: the plane biharmonic operator needs two sums of its four.
 """
 
 from dataclasses import dataclass
@@ -30,14 +30,10 @@ def collapse(forms: list[Form], unknowns: Unknowns) -> Collapse:
     summed = set().union(*sums)
     needed = closure(index for _, index in unknowns.values() if index not in summed)
     lower = set().union(*map(below, summed))
-    # Those that the chain rule only ever multiplies by a first derivative.
+    # The chain rule only ever multiplies these by a first derivative, so the sums' slopes can
+    # stand for them.
     spare = {index for index in lower if sum(index) > 1} - needed.union(*map(below, lower))
-    slopes = {
-        (which, axis): slope
-        for which, weights in enumerate(sums)
-        for axis in range(len(min(needed)))
-        if (slope := _slope(weights, axis, spare))
-    }
+    slopes = _slopes(sums, spare)
     if len(slopes) >= len(spare):
         slopes, spare = {}, set()
     sums, shift = [*slopes.values(), *sums], len(slopes)
@@ -53,9 +49,15 @@ def collapse(forms: list[Form], unknowns: Unknowns) -> Collapse:
     )
 
 
-def _slope(weights: Sum, axis: int, kept: set[MultiIndex]) -> Sum:
-    terms = ((lowered(index, axis), index[axis] * weight) for index, weight in weights.items())
-    return {index: weight for index, weight in terms if index in kept}
+def _slopes(sums: list[Sum], kept: set[MultiIndex]) -> dict[tuple[int, int], Sum]:
+    """By sum and axis, the `kept` terms of the sum's derivative, read as a polynomial."""
+    slopes: dict[tuple[int, int], Sum] = {}
+    for which, weights in enumerate(sums):
+        for index, weight in weights.items():
+            for axis, order in enumerate(index):
+                if (lower := lowered(index, axis)) in kept:
+                    slopes.setdefault((which, axis), {})[lower] = order * weight
+    return dict(sorted(slopes.items()))
 
 
 def _top_sums(forms: list[Form], unknowns: Unknowns) -> tuple[list[Sum], list[Use]]:
