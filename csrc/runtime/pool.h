@@ -1,5 +1,6 @@
 // Worker threads. They are not OpenMP's, since two OpenMP runtimes may not share a process.
 #pragma once
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,6 +11,22 @@
 #include <mutex>
 #include <thread>
 #include <utility>
+
+#ifdef __linux__
+inline int current_core() { return sched_getcpu(); }
+
+// Linux may wake a worker on its caller's core and, while calls are short, leave it there for good.
+inline void step_aside(int core) {
+  cpu_set_t allowed, others;
+  if (core < 0 || core != current_core() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+  others = allowed;
+  CPU_CLR(core, &others);
+  if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+inline int current_core() { return -1; }
+inline void step_aside(int) {}
+#endif
 
 class Pool {
  public:
@@ -36,6 +53,7 @@ class Pool {
 
   void share(long long items, int threads, const Body& work) {
     for (; workers < threads - 1; ++workers) std::thread(&Pool::serve, this, workers).detach();
+    callers_core = current_core();
     {
       const std::lock_guard<std::mutex> lock(mutex);
       body = &work, count = items, next = 0, invited = threads - 1, ++round;
@@ -56,6 +74,7 @@ class Pool {
       if (index >= invited) continue;
       ++active;
       lock.unlock();
+      step_aside(callers_core);
       drain();
       lock.lock();
       if (--active == 0) finished.notify_one();
@@ -91,5 +110,5 @@ class Pool {
   long long count = 0;
   int workers = 0, invited = 0;
   std::atomic<long long> next{0}, round{0};
-  std::atomic<int> active{0};
+  std::atomic<int> active{0}, callers_core{-1};
 };

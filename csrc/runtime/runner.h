@@ -42,7 +42,7 @@ class Runner {
       : engine(engine), program(program), job(job), scratch(engine.scratch_bytes(job, program)) {}
 
   void run(int threads) const {
-    constexpr int64 worth_a_thread = 1 << 17;  // panels times weights: about as long as waking one
+    constexpr int64 worth_a_thread = 1 << 15;  // panels times weights: about as long as waking one
     if (engine.panel_count(job, program, 0) * job.size * job.tasks < worth_a_thread) threads = 1;
     // Whole tasks need no synchronisation between steps, if there are enough to go round.
     const bool whole_tasks = job.tasks % threads == 0 || job.tasks >= 8 * threads;
