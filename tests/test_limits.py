@@ -93,7 +93,7 @@ BEYOND = {
     ),
     "100 deep": lambda: line(u.diff(x) + repeated(lambda e: (e + 1) * y, 1000)),
     "too large": lambda: line(u.diff(x) + x**HUGE),
-    "10,000 vertices": lambda: lp.Polygon([x, y], np.random.default_rng(0).random((20_000, 2))),
+    "10,000 vertices": lambda: lp.Polygon([x, y], np.random.default_rng(0).random((10**6, 2))),
     "100 operations": lambda: functools.reduce(
         operator.or_, (lp.Ball({x: i, y: 0}, 1, name=f"b{i}") for i in range(10**6))
     ),

@@ -26,7 +26,7 @@ from lampinn.solvers.spaces import features, heads_of, with_heads
 from lampinn.solvers.subproblem import Problem, Subproblem
 
 _MOST_BASES = 5
-_WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach, for another to follow
+_WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach
 _WORK = 2e11  # for each
 _TRIALS = 24  # random tasks for each of up to four parameters
 _MOST_SOLUTIONS = 32
@@ -55,10 +55,7 @@ def reduced_bases(
             if basis is None:
                 break
             bases.append(basis)
-            reached = (trials[:, None] == basis.reach).all(axis=2).any(axis=1)
-            if reached.mean() < _WORTHWHILE:
-                break
-            trials = trials[~reached]
+            trials = trials[~(trials[:, None] == basis.reach).all(axis=2).any(axis=1)]
     return bases
 
 
@@ -106,20 +103,23 @@ class _Builder:
             ranked = ranked[: len(ranked) * 3 // 4]
         for place in ranked[-2::-1]:
             self._reaches(place)
-        self._fill()
-        if not self._spanned:
+        if len(self._reach) <= max(1, _WORTHWHILE * len(trials)) or not self._fills_in():
             return None
         checked = self._spanned[:: -(len(self._spanned) // _CHECKS + 1)]
         gain = math.sqrt(np.mean([self._gain(place) ** 2 for place in checked]))
         reach = np.array(self._reach)
         return replace(self._reduction.basis, gain=gain, reach=reach) if gain < math.inf else None
 
-    def _fill(self) -> None:
-        streak, rng, reached = 0, self._sub.rng, np.unique(self._reach, axis=0)
-        while streak < _STREAK and len(reached) > 1:
+    def _fills_in(self) -> bool:
+        """Whether further solutions come to span most of the tasks between those reached."""
+        rng, reached = self._sub.rng, list(self._reach)
+        streak: list[bool] = []
+        while len(streak) < _STREAK:
             known, (first, second) = len(self._solutions), rng.choice(reached, 2, replace=False)
-            self._reaches(first + rng.random() * (second - first))
-            streak = streak + 1 if len(self._solutions) == known else 0
+            streak.append(self._reaches(first + rng.random() * (second - first)))
+            if len(self._solutions) > known:
+                streak.clear()
+        return 2 * sum(streak) > _STREAK
 
     def _reaches(self, place: Array) -> bool:
         """Whether the basis solves this task, if need be by taking in its solution."""

@@ -27,7 +27,6 @@ from lampinn.solvers import threads
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.modules import MOST_WEIGHTS, Module, Modules, Recipe, Sizes
 from lampinn.solvers.subproblem import Problem
-from lampinn.solvers.superposition import can_superpose
 from lampinn.solvers.surgery import rescaled
 from lampinn.solvers.windows import Networks, Window
 
@@ -60,8 +59,7 @@ def train_modules(
         if family.parameters:
             members = design_modules(work, centre, tasks, routed, routes)
             members, recipe = enriched(work, centre, members)
-            if not can_superpose(centre, members):
-                bases = reduced_bases(work, centre, members, recipe)
+            bases = reduced_bases(work, centre, members, recipe.for_one_guide())
 
     scales = family_scales(family)
     shape, weights = rescaled(family, neutral(routed), task_scales(family, centre.task), scales)

@@ -1,5 +1,6 @@
 """A family of problems: equations and conditions over a domain, with parameter ranges."""
 
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -164,7 +165,18 @@ class Family:
         grids = np.broadcast_arrays(*(np.asarray(points[x], float) for x in self.coordinate_names))
         columns = [grid.flatten() for grid in grids]
         if callable(self.reference):
-            values = self.reference(task, dict(zip(self.coordinate_names, columns, strict=True)))
+            try:
+                values = self.reference(
+                    task, dict(zip(self.coordinate_names, columns, strict=True))
+                )
+            except Exception as error:
+                # The frame after this one is the reference's own, unless the call itself failed.
+                frames = traceback.extract_tb(error.__traceback__)[1:2]
+                where = "".join(f" ({frame.filename}:{frame.lineno})" for frame in frames)
+                raise InputError(
+                    f"the reference of {self.name}, called with a task and points, raised "
+                    f"{type(error).__name__}: {error}{where}"
+                ) from error
         else:
             exact = numeric(tuple(self.reference.values()), self.coordinates + self.parameters)
             values = dict(zip(self.reference, exact(*columns, *task.values()), strict=True))

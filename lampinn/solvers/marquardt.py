@@ -10,6 +10,7 @@ from lampinn.problem.terms import Array
 from lampinn.solvers import cholesky
 
 FIRST_DAMPING = 1e-4
+ROUND_OFF = 1e-17  # the loss below which normal equations gain nothing
 _LEAST_DAMPING = 1e-15
 _TRIALS = 10
 _PROBE = 0.1  # the share of a step at which the residuals' curvature along it is measured

@@ -61,8 +61,10 @@ class NewtonSolver:
     ) -> Solution:
         """On every core. `start` is the solution of a nearby task."""
         task = self.family.task(task)
-        found = self._superposed([task], tol, 1)[0] if self._superposes(steps, data) else None
-        return found or self._solved(task, tol, steps, data, start)
+        found = self._reduced(task, tol, steps, data)
+        if not found and self._superposes(steps, data):
+            (found,) = self._superposed([task], tol, 1)
+        return found or self._iterated(task, tol, steps, data, start)
 
     def solve_many(
         self,
@@ -135,16 +137,12 @@ class NewtonSolver:
         terms = {} if data is None else measurement_terms(self.family, data, task)
         return Problem(self.family, task, self.modules.sizes, self.backend, terms)
 
-    def _solved(
-        self, task: Task, tol: float, steps: int | None, data: Data | None, start: Solution | None
-    ) -> Solution:
-        found = self._reduced(task, tol) if data is None and steps != 0 else None
-        return found or self._iterated(task, tol, steps, data, start)
-
-    def _reduced(self, task: Task, tol: float) -> Solution | None:
+    def _reduced(
+        self, task: Task, tol: float, steps: int | None, data: Data | None
+    ) -> Solution | None:
         """By one of the nearest bases. Their estimates are checked only within the ranges."""
         began, family = time.perf_counter(), self.family
-        if family.out_of_range(task):
+        if data is not None or steps == 0 or family.out_of_range(task):
             return None
         place = unit_coordinates(family, [task])
         gaps = [np.linalg.norm(basis.reach - place, axis=1).min() for basis in self.modules.bases]
@@ -201,7 +199,8 @@ class NewtonSolver:
 
     def _guarded(self, task: Task, tol: float, steps: int | None, data: Data | None) -> Solution:
         try:
-            return self._solved(task, tol, steps, data, None)
+            found = self._reduced(task, tol, steps, data)
+            return found or self._iterated(task, tol, steps, data, None)
         except InputError as error:
             failure = (math.nan, 0, 0.0, self._backend_name, None, str(error))
             return Solution(self.family, task, (), "diverged", *failure)

@@ -4,6 +4,7 @@ import math
 
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.marching import Outcome
+from lampinn.solvers.marquardt import ROUND_OFF
 from lampinn.solvers.solution import Status
 
 MARGIN = 0.5  # the estimate must fall to this share of the tolerance
@@ -32,4 +33,6 @@ def verdict(outcome: Outcome, error: float, tol: float, budget: Budget) -> tuple
     ]
     if not budget.spent and largest[0][1] > _GROSS and error > _GROSS**2:
         sentences.append("The problem may have no solution, or a singular one.")
+    if worst.loss < 100 * ROUND_OFF:
+        sentences.append("That is as far as the precision of float64 takes this solver.")
     return "budget", " ".join(sentences)

@@ -12,7 +12,7 @@ from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import compose, guides_among
 from lampinn.solvers.estimate import Estimate, Spread, estimate
 from lampinn.solvers.kinks import has_steps
-from lampinn.solvers.marquardt import Marquardt, squared
+from lampinn.solvers.marquardt import ROUND_OFF, Marquardt, squared
 from lampinn.solvers.modules import MOST_WEIGHTS, Recipe
 from lampinn.solvers.refinement import cold_start, descend
 from lampinn.solvers.spaces import unknowns_of
@@ -27,7 +27,6 @@ _STUCK = 0.02  # a round that changes the loss by less needs no patience
 _GROWTH = 1.4
 _PAYS = 0.6  # the share to which a wider network must cut the error, if another is to follow
 _MOST_DENSITY = 5
-_ROUND_OFF = 1e-17  # the loss below which normal equations gain nothing
 _WARM_DAMPING = 1e-6
 
 log = logging.getLogger(__name__)
@@ -79,7 +78,7 @@ class WindowSolver:
             else:
                 excess = self._judge([guide], loss).error / self._target
             aim = loss / min(max(2 * excess**2, 4), max(10, excess)) if recipe else self._enough
-            exhausted = not _ROUND_OFF < loss < math.inf
+            exhausted = not ROUND_OFF < loss < math.inf
             if (slow or exhausted) and not self._is_done:
                 wider = grown(guide, math.ceil(_GROWTH * guide.shape.width / 4) * 4, sub.rng)
                 best = self._best or self._judge([guide])
@@ -114,8 +113,10 @@ class WindowSolver:
             composed, loss = compose(self._sub, guides, recipe, density, self._budget, self._enough)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
             excess = promised = math.sqrt(loss / self._enough)
+            # Steps that are about to run out may not bring refinement as far as this.
+            ends_soon = self._budget.spent or self._budget.steps < _PATIENCE * _ROUND
             # The noise in measurements keeps the loss up, however good the solution.
-            if excess < 3 or last_resort or stepped or self._budget.spent or self._sub.problem.data:
+            if excess < 3 or last_resort or stepped or ends_soon or self._sub.problem.data:
                 excess = self._judge(composed, loss).error / self._target
             if self._is_done:
                 return excess
@@ -144,7 +145,7 @@ class WindowSolver:
                 "time %g to %g, width %d, %d rows: loss %.1e to %.1e, aiming at %.1e",
                 *(sub.first, sub.last, network.shape.width, bound.rows, fresh, loss, aim),
             )
-            if not _ROUND_OFF < loss < math.inf or budget.spent:
+            if not ROUND_OFF < loss < math.inf or budget.spent:
                 return network, loss
             fitted, trained = self._in_fitting_scales(network), loss
             if fitted is network and (loss <= aim or self._is_slow(aim)):

@@ -116,6 +116,7 @@ def test_a_solve_says_why_it_ended(assert_right):
     beyond_reach = model.solve(tol=1e-15, steps=30)
     assert beyond_reach.status == "budget"
     assert beyond_reach.steps <= 30
+    assert "precision" in beyond_reach.message
     assert beyond_reach.error_estimate <= model.solve().error_estimate
 
 

@@ -125,7 +125,7 @@ def cuboid(low: Array, high: Array, normal: Array | None = None) -> Patch:
         coordinates[:, axes] += unit * (high - low)[axes]
         return coordinates, np.tile(direction, (len(unit), 1))
 
-    return Patch(len(axes), float(np.prod((high - low)[axes])), place)
+    return Patch(len(axes), float(np.prod((high - low)[axes])), place, bounds=np.array([low, high]))
 
 
 def chain(simplices: Simplices) -> list[Patch]:
@@ -238,7 +238,7 @@ def kept_intervals(patch: Patch, lines: Array, scan: int) -> tuple[Indices, Arra
     inner = np.flatnonzero((mark > 0) & (mark < scan))
     low, width = marks[mark[inner] - 1], marks[1] - marks[0]
     before = kept[line[inner], mark[inner] - 1, None]
-    ways = 256 if len(inner) < 8 else 8  # with few crossings, the calls cost more than the points
+    ways = 384 if len(inner) < 8 else 8  # with few crossings, the calls cost more than the points
     while len(inner) and width > 1e-11:
         width /= ways
         same = holds(line[inner], low[:, None] + width * np.arange(1, ways)) == before

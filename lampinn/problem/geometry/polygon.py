@@ -1,6 +1,7 @@
 """Simple polygons, convex or not."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,14 @@ class Polygon(Domain):
         self.coordinates = as_coordinates(coordinates, "Polygon")
         if len(self.coordinates) != 2:
             raise InputError("a Polygon has two coordinates; multiply it by a Box for more")
-        self.vertices = [as_pair(vertex, f"vertex {i}") for i, vertex in enumerate(vertices)]
+        listed_vertices = enumerate(islice(vertices, MAX_VERTICES + 2))
+        self.vertices = [as_pair(vertex, f"vertex {i}") for i, vertex in listed_vertices]
         if len(self.vertices) > 1 and self.vertices[0] == self.vertices[-1]:
             self.vertices.pop()
         count = len(self.vertices)
         if not 3 <= count <= MAX_VERTICES:
-            raise InputError(f"a Polygon has 3 to {MAX_VERTICES:,} vertices, not {count}")
+            found = count if count < 3 else "more"
+            raise InputError(f"a Polygon has 3 to {MAX_VERTICES:,} vertices, not {found}")
         if names is None:
             names = [f"edge_{index}" for index in range(count)]
         listed = [names] * count if isinstance(names, str) else names
@@ -103,14 +106,14 @@ def _signed_distance(xs: Array, starts: Array, ends: Array) -> Array:
 
 def _refuse_crossings(starts: Array, ends: Array) -> None:
     edges, count = ends - starts, len(starts)
-    lows, highs = np.minimum(starts, ends), np.maximum(starts, ends)
+    lows, highs = np.minimum(starts, ends).T.copy(), np.maximum(starts, ends).T.copy()
     for i, edge in enumerate(edges):
         following = (i + 1) % count
         if not edge.any():
             raise InputError(f"vertices {i} and {following} of the Polygon are the same point")
         if _cross(edge, edges[following]) == 0 and edge @ edges[following] < 0:
             raise InputError(f"the Polygon crosses itself: edge {following} runs back on edge {i}")
-        near = np.flatnonzero(((lows <= highs[i]) & (highs >= lows[i])).all(axis=1))
+        near = np.flatnonzero(np.logical_and(*((lows <= highs[:, [i]]) & (highs >= lows[:, [i]]))))
         j = near[(near > i + 1) & (near < count - (i == 0))]
         theirs = _cross(edge, starts[j] - starts[i]) * _cross(edge, ends[j] - starts[i])
         ours = _cross(edges[j], starts[i] - starts[j]) * _cross(edges[j], ends[i] - starts[j])
