@@ -28,6 +28,9 @@ def numeric(
     plain = [sp.Symbol(f"a{index}", real=True) for index in range(len(arguments))]
     renaming = dict(zip(arguments, plain, strict=True))
     bodies = [expression.xreplace(renaming) for expression in expressions]
+    # NumPy's functions take no integer beyond 64 bits.
+    huge = {n: sp.Float(n, 17) for n in sp.Tuple(*bodies).atoms(sp.Integer) if abs(n) >= 2**63}
+    bodies = [body.xreplace(huge) for body in bodies]
     unknown = set().union(*(body.free_symbols for body in bodies)) - set(plain)
     if unknown:
         raise KeyError(f"no value for {sorted(map(str, unknown))}")
