@@ -18,7 +18,7 @@ from lampinn.solvers.budget import Budget
 from lampinn.solvers.composition import collocation_for, fitted, pooled
 from lampinn.solvers.estimate import estimate
 from lampinn.solvers.kinks import has_steps
-from lampinn.solvers.marquardt import squared
+from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis, Module, Recipe
 from lampinn.solvers.needles import has_needles
 from lampinn.solvers.reduction import Reduction
@@ -27,11 +27,15 @@ from lampinn.solvers.subproblem import Problem, Subproblem
 
 _MOST_BASES = 5
 _WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach
-_WORK = 2e11  # for each
+_WORK = 8e11  # for each
+_AIM = (TARGET / 2.5) ** 2  # the loss of a combination, where the pool allows it
 _TRIALS = 24  # random tasks for each of up to four parameters
+_FEW = 2  # that may be left without a basis
 _MOST_SOLUTIONS = 32
 _STREAK = 12  # tasks in a row that must need no further solution
 _CHECKS = 3  # full estimates, which set the gain of the basis's own
+_MODES = 10
+_MODE_DAMPING = 1e-12
 _POINTS = 800
 _DENSITY = 2
 _SEED = 211
@@ -48,9 +52,9 @@ def reduced_bases(
     trials = np.vstack([places, np.random.default_rng(_SEED + centre.sizes.seed).random(shape)])
     bases: list[Basis] = []
     with work.progress.stage("Bases"):
-        while len(trials) and len(bases) < _MOST_BASES:
+        while len(trials) > _FEW and len(bases) < _MOST_BASES:
             nearest = np.linalg.norm(trials[:, None] - places, axis=2).argmin(axis=1)
-            module = members[np.bincount(nearest).argmax()]
+            module = members[int(np.bincount(nearest).argmax())]
             basis = work.once(f"basis {len(bases)}", _basis, centre, recipe, module, trials)
             if basis is None:
                 break
@@ -86,10 +90,14 @@ class _Builder:
     def __init__(self, centre: Problem, recipe: Recipe, module: Module) -> None:
         self._centre, self._guides, self._budget = centre, module.networks, Budget(work=_WORK)
         self._sub = Subproblem(replace(centre, task=module.task))
-        self._pool = tuple(pooled(self._sub, self._guides, recipe))
         self._reach = list(unit_coordinates(centre.family, [module.task]))
-        self._solutions = [self._composed(self._reach[0], heads_of(self._pool))]
-        self._aim = max(TARGET**2 / 2, 3 * self._solutions[0].loss)
+        # A larger pool costs a task little, and reaches further.
+        for each in (recipe, recipe.enlarged()):
+            self._pool = tuple(pooled(self._sub, self._guides, each))
+            self._solutions = [self._composed(self._reach[0], heads_of(self._pool))]
+            if self._solutions[0].loss < _AIM / 4:
+                break
+        self._aim = max(_AIM, 4 * self._solutions[0].loss)
         self._spanned: list[Array] = []  # reached without a solution of their own
 
     def built(self, trials: Array) -> Basis | None:
@@ -105,10 +113,13 @@ class _Builder:
             self._reaches(place)
         if len(self._reach) <= max(1, _WORTHWHILE * len(trials)) or not self._fills_in():
             return None
+        basis = self._reduction.basis
+        basis = replace(basis, solutions=np.vstack([basis.solutions, self._soft_modes()]))
+        self._reduction = Reduction(self._sub, basis)
         checked = self._spanned[:: -(len(self._spanned) // _CHECKS + 1)]
         gain = math.sqrt(np.mean([self._gain(place) ** 2 for place in checked]))
         reach = np.array(self._reach)
-        return replace(self._reduction.basis, gain=gain, reach=reach) if gain < math.inf else None
+        return replace(basis, gain=gain, reach=reach) if gain < math.inf else None
 
     def _fills_in(self) -> bool:
         """Whether further solutions come to span most of the tasks between those reached."""
@@ -142,7 +153,7 @@ class _Builder:
         sub.rng = self._sub.rng  # so that no two share their points
         bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
         space = features(sub, self._pool, bound)
-        heads, _ = fitted(sub.family, space, bound, start, self._budget, TARGET**2 / 10)
+        heads, _ = fitted(sub.family, space, bound, start, self._budget, _AIM)
         bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
         loss = squared(sub.residuals(with_heads(self._pool, heads), bound))
         interior = bound.points[sub.family.terms[0]]
@@ -159,6 +170,19 @@ class _Builder:
         kept = self._sub.rng.choice(len(points), count, replace=False, p=chances / chances.sum())
         arrays = (np.array(heads), points[kept], volumes[kept], np.array(self._reach))
         self._reduction = Reduction(self._sub, Basis(self._pool, *arrays, self._aim))
+
+    def _soft_modes(self) -> Array:
+        """The heads in which a small residual does most harm, on the largest of the domains.
+
+        A fit that includes them leaves no error there but chance, which its estimate can measure.
+        """
+        sub, heads, *_ = max(self._solutions, key=lambda each: each.volumes.sum())
+        bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
+        space, volumes = features(sub, self._pool, bound), bound.points[sub.family.terms[0]].weights
+        equations = NormalEquations(space.jacobian(bound, space.jets(heads)), equalise=1)
+        equations.damp(_MODE_DAMPING)
+        values = space.values(np.eye(len(heads))) * np.sqrt(volumes)
+        return equations.softest(values.reshape(len(heads), -1), _MODES)
 
     def _gain(self, place: Array) -> float:
         sub = self._at(place)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import eigh
 
 from lampinn.kernels import gram
 from lampinn.problem.terms import Array
@@ -43,6 +44,11 @@ class NormalEquations:
         if taken is not None:
             gradient += self.penalty * taken
         return -cholesky.solve(self._factor, gradient)
+
+    def softest(self, values: Array, count: int) -> Array:
+        """The steps [count, columns] that move `values` [columns, N] most, for their residual."""
+        size, damped = len(values), self._gram + np.diag(self.penalty)
+        return eigh(gram(values), damped, subset_by_index=(max(0, size - count), size - 1))[1].T
 
 
 class Marquardt:

@@ -91,3 +91,9 @@ def test_a_reference_of_another_shape_is_refused():
     family = ramp(reference=lambda task, at: {"u": np.ones((40, 2))})
     with pytest.raises(lp.InputError, match=r"for u has the shape \(40, 2\), and needs \(40,\)"):
         family.reference_values({}, {"x": np.ones(40)})
+
+
+def test_a_reference_that_raises_is_named_with_its_line():
+    family = ramp(reference=lambda task, at: {"u": at["X"]})
+    with pytest.raises(lp.InputError, match=r"reference of .* KeyError: 'X' .*test_tasks.py:\d+"):
+        family.reference_values({}, {"x": np.ones(4)})
