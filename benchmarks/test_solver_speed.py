@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from statistics import median
 
@@ -46,13 +46,15 @@ def test_what_the_learning_buys(name, device, results):
     family, modules = model.family, model.modules
 
     def among(members):
-        return NewtonSolver(family, replace(modules, members=tuple(members)), device)
+        return NewtonSolver(family, replace(modules, members=tuple(members), bases=()), device)
 
     shape = modules.members[0].networks[0].shape
     weights = shape.initial(np.random.default_rng(0), frequency=4)
     untrained = Module(family.centre, (1.0,), (Networks(shape, weights[None]),))
     routed, unlearned = among(modules.members[:1]), among([untrained])
+    unreduced = among(modules.members)
     starts = {
+        "the modules without bases": lambda task: unreduced,
         "the nearest module": lambda task: among(nearest_first(family, modules.members, task)[:1]),
         "the routed reference": lambda task: routed,
         "untrained features": lambda task: unlearned,
@@ -75,7 +77,9 @@ def test_without_clusters_or_routing(name, device, results):
     results.notes.append(f"{name}, unrouted: training {training:.0f} s, a task {warm:.3g} s")
 
 
-@pytest.mark.parametrize(("name", "designs"), [("elasticity", 1000), ("burgers", 100)])
+@pytest.mark.parametrize(
+    ("name", "designs"), [("elasticity", 1000), ("plate-with-hole", 100), ("burgers", 100)]
+)
 def test_a_table(name, designs, device, results):
     model, _ = trained(name, device)
     solutions, seconds = timed(model.solve_many, random_tasks(model.family, designs, seed=1))
@@ -85,30 +89,49 @@ def test_a_table(name, designs, device, results):
     )
 
 
+def coarsest_mesh(task, error, points, reference):
+    """The fewest quadratic cells a side that bring the displacement within this error."""
+    loads = task["E"], task["f"], task.get("k", 5)
+
+    def suffices(cells):
+        found = SolvedPlate(task.get("r", 0), cells).displacement(*loads, points)
+        return relative_l2(dict(zip("uv", found, strict=True)), reference) <= error
+
+    return next(filter(suffices, count(2, 2)))
+
+
 @pytest.mark.parametrize("name", ["elasticity", "plate-with-hole"])
 def test_beside_finite_elements(name, device, results):
-    """Their time is that of a new mesh, assembly and solve, on the coarsest mesh at our error."""
+    """A new design: for them new nodes, assembly and a solve, on the coarsest mesh that will do.
+
+    They keep their grid and loads, and we our tables. They are told their error; we estimate ours.
+    """
     model, _ = trained(name, device)
-    family, ours, theirs, factored = model.family, [], [], []
-    for task in family.benchmark[::2]:
-        points = scoring_points(family, task)
-        reference = family.reference_values(task, points)
-        solution, seconds = timed(model.solve, task)
-        error = score_against(solution, points, reference)[1]
-        loads = task["E"], task["f"], task.get("k", 5)
-        for cells in count(2, 2):
-            plate = SolvedPlate(task.get("r", 0), cells)
-            found = dict(zip("uv", plate.displacement(*loads, points), strict=True))
-            if relative_l2(found, {field: reference[field] for field in found}) <= error:
-                break
-        ours.append(seconds)
-        theirs.append(min(timed(SolvedPlate, task.get("r", 0), cells)[1] for _ in range(3)))
-        factored.append(timed(np.matmul, plate._responses, loads[1:])[1])
-        results.notes.append(f"{name}: error {error:.1e} takes {cells} × {cells} quadratic cells")
-    results.notes.append(
-        f"{name}: {median(ours) * 1e3:.3g} ms a design, scikit-fem {median(theirs) * 1e3:.3g} ms"
-        + ("" if "r" in task else f", or {median(factored) * 1e3:.2g} ms once factorised")
-    )
+    family = model.family
+    for task in random_tasks(family, 20, seed=2):
+        model.solve(task, tol=1e-3)
+    for tol, tasks in (1e-3, family.benchmark[::2]), (1e-4, family.benchmark[1::2]):
+        rows = []
+        for task in tasks:
+            solution, ours = timed(partial(model.solve, tol=tol), task)
+            points = {x: values[:1000] for x, values in scoring_points(family, task).items()}
+            fine = SolvedPlate(task.get("r", 0), 80)
+            found = fine.displacement(task["E"], task["f"], task.get("k", 5), points)
+            reference = dict(zip("uv", found, strict=True))
+            error = score_against(solution, points, reference)[1]
+            assert error <= tol
+            meshes = [coarsest_mesh(task, each, points, reference) for each in (tol, error)]
+            theirs = [
+                min(timed(SolvedPlate, task.get("r", 0), cells)[1] for _ in range(3))
+                for cells in meshes
+            ]
+            rows.append([ours * 1e3, error, *meshes, *np.multiply(theirs, 1e3)])
+        ours, error, few, many, quick, slow = np.median(rows, axis=0)
+        results.notes.append(
+            f"{name}, tol={tol:g}: {ours:.3g} ms to an error of {error:.1e}; scikit-fem "
+            f"{quick:.3g} ms to the tolerance ({few:.0f} cells a side), "
+            f"{slow:.3g} ms to that error ({many:.0f})"
+        )
 
 
 def deepxde_shock(dde):

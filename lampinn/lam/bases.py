@@ -27,16 +27,16 @@ from lampinn.solvers.subproblem import Problem, Subproblem
 
 _MOST_BASES = 5
 _WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach
-_WORK = 8e11  # for each
-_AIM = (TARGET / 2.5) ** 2  # the loss of a combination, where the pool allows it
+_WORK = 2.5e11  # for each
+_AIM = TARGET**2 / 2  # the loss of a combination, where the pool allows it
 _TRIALS = 24  # random tasks for each of up to four parameters
-_FEW = 2  # that may be left without a basis
+_FEW = 3  # that may be left without a basis
 _MOST_SOLUTIONS = 32
 _STREAK = 12  # tasks in a row that must need no further solution
 _CHECKS = 3  # full estimates, which set the gain of the basis's own
-_MODES = 10
+_MODES = 8
 _MODE_DAMPING = 1e-12
-_POINTS = 800
+_POINTS = 1100
 _DENSITY = 2
 _SEED = 211
 
@@ -91,13 +91,9 @@ class _Builder:
         self._centre, self._guides, self._budget = centre, module.networks, Budget(work=_WORK)
         self._sub = Subproblem(replace(centre, task=module.task))
         self._reach = list(unit_coordinates(centre.family, [module.task]))
-        # A larger pool costs a task little, and reaches further.
-        for each in (recipe, recipe.enlarged()):
-            self._pool = tuple(pooled(self._sub, self._guides, each))
-            self._solutions = [self._composed(self._reach[0], heads_of(self._pool))]
-            if self._solutions[0].loss < _AIM / 4:
-                break
-        self._aim = max(_AIM, 4 * self._solutions[0].loss)
+        self._pool = tuple(pooled(self._sub, self._guides, recipe))
+        self._solutions = [self._composed(self._reach[0], heads_of(self._pool))]
+        self._aim = max(_AIM, 3 * self._solutions[0].loss)
         self._spanned: list[Array] = []  # reached without a solution of their own
 
     def built(self, trials: Array) -> Basis | None:
@@ -153,7 +149,7 @@ class _Builder:
         sub.rng = self._sub.rng  # so that no two share their points
         bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
         space = features(sub, self._pool, bound)
-        heads, _ = fitted(sub.family, space, bound, start, self._budget, _AIM)
+        heads, _ = fitted(sub.family, space, bound, start, self._budget, _AIM / 5)
         bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
         loss = squared(sub.residuals(with_heads(self._pool, heads), bound))
         interior = bound.points[sub.family.terms[0]]

@@ -19,7 +19,7 @@ from lampinn.solvers.spaces import Jets, residuals_of, tabulated, with_heads
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Window
 
-_EDGE_POINTS = (1, 48, 128, 256)  # of a condition, by the dimension of its boundary
+_EDGE_POINTS = (1, 64, 128, 256)  # of a condition, by the dimension of its boundary
 _MOST_STEPS = 6
 _DRAWS = 8
 

@@ -54,7 +54,7 @@ class SolvedPlate:
         """`cells` a side is even, so that the far corner is a node of the polar grid."""
         self._radius, self._cells, self._grid = radius, cells, _grid(cells, radius > 0)
         self._basis = self._grid.basis(radius)
-        self.responses = self._solve()
+        self._responses = self._solve()
 
     def displacement(self, E: float, f: float, k: float, points: Points) -> np.ndarray:
         return self._interpolate(f, k, points)[0] / E
@@ -83,7 +83,7 @@ class SolvedPlate:
 
     def _interpolate(self, f: float, k: float, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """The displacement [2, N] and its gradient [2, 2, N] at E = 1."""
-        basis, grid, nodal = self._basis, self._grid, (self.responses @ (f, k)).reshape(2, -1)
+        basis, grid, nodal = self._basis, self._grid, (self._responses @ (f, k)).reshape(2, -1)
         on_grid = self._to_grid(points["x"], points["y"]).clip(0, 1)
         cells = grid.cell_at[*(on_grid * self._cells).astype(int).clip(max=self._cells - 1)]
         local = grid.square.mapping().invF(on_grid[:, :, None], tind=cells)
