@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sympy as sp
+from typer.testing import CliRunner
 
 import lampinn as lp
-from lampinn.cli.compare import compare
-from lampinn.cli.solve import solve
+from lampinn.cli.main import app
 
 HUGE = 10**12
 SPARE_BYTES, SPARE_SECONDS = 2**29, 10
@@ -55,9 +55,15 @@ def large_model():
     lp.load("sparse")
 
 
+def command(*words):
+    finished = CliRunner().invoke(app, [*words, "--out=out"], catch_exceptions=False)
+    if finished.exit_code == 2:
+        raise lp.InputError(finished.stderr)
+
+
 def many_columns():
     Path("at.csv").write_text("x\n" + "0\n" * 100_000)
-    solve(MODEL, Path("out"), ["k=2", "A=1"], at=Path("at.csv"), output=["u"])
+    command("solve", str(MODEL), "--set=k=2", "--set=A=1", "--at=at.csv", "--output=u")
 
 
 def training(**settings):
@@ -77,7 +83,9 @@ BEYOND = {
     "boundary must be .* 1,000,000": training(boundary=HUGE),
     "transfer_steps must be .* 10,000,000": training(transfer_steps=HUGE),
     "workers must be .* 1,024": training(workers=HUGE),
-    "seeds must be .* 1,000": lambda: compare.__wrapped__("burgers", "out", None, "lam", HUGE),
+    "seeds must be .* 1,000": lambda: command(
+        "compare", "burgers", "--methods=lam", f"--seeds={HUGE}"
+    ),
     "width.* 1,?024": network(width=HUGE),
     "meta_depth.* 16": network(meta_depth=HUGE),
     "clusters.* 16": network(clusters=HUGE),
