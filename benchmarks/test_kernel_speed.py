@@ -18,6 +18,13 @@ TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 3e-2}
 LAYOUTS = {"cpu": "transposed", "cuda": "stacked+batched,stacked"}
 
 
+def times_torch_compile(size, operation):
+    """torch.compile takes a minute over each case, so it gets only a part of the grid."""
+    if not size.on_grid:
+        return True
+    return size.points <= 2_000 if operation == "normal_equations" else size.width == 128
+
+
 def pytest_generate_tests(metafunc):
     option = metafunc.config.getoption
     device, family = option("device"), option("family")
@@ -32,9 +39,7 @@ def pytest_generate_tests(metafunc):
     layouts = (option("layouts") or LAYOUTS[device]).split(",")
 
     def names(size, operation):
-        # torch.compile takes a minute over each case, so on the grid it runs where it may win.
-        close = size.width == 128 if operation == "gradient" else size.points <= 2_000
-        compiled = COMPILED if option("grid") or close or not size.on_grid else ["jax"]
+        compiled = COMPILED if option("grid") or times_torch_compile(size, operation) else ["jax"]
         peers = [f"{peer}/{layout}" for peer in compiled for layout in layouts]
         if device == "cuda":
             return [FUSED, *peers, *(f"{p}/tf32" for p in peers if size.precision == "float32")]
