@@ -40,17 +40,11 @@ def module_losses(kernel: Kernel, networks: Sequence[nn.Module], bounds: Sequenc
 
 def layers_of(network: nn.Module) -> Layers | None:
     """The network's layers as tensors, if it hands them over and they are all that it does."""
-    if _overrides_forward(type(network)):
-        return None
+    if isinstance(network, LayeredNetwork) and type(network).forward is not LayeredNetwork.forward:
+        return None  # as where a subclass builds a condition into the output
     method = getattr(network, "layers", None)
     layers = method() if callable(method) and not isinstance(method, nn.Module) else None
     return layers if isinstance(layers, Layers) else None
-
-
-def _overrides_forward(kind: type) -> bool:
-    """As a subclass does that builds a condition into its parent's output."""
-    own = next(vars(each) for each in kind.__mro__ if {"forward", "layers"} & vars(each).keys())
-    return "layers" not in own and issubclass(kind, LayeredNetwork)
 
 
 def _trained_groups(shape: Shape, networks: Sequence[Sequence[Tensor]]) -> Groups:

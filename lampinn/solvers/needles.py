@@ -65,7 +65,7 @@ def has_needles(family: Family) -> bool:
     try:
         return any(
             needles(family, term, task, levels) is not None
-            for task in probe_tasks(family.parameters)[:17]
+            for task in probe_tasks(family.parameters)
             for term in family.terms
         )
     except InputError:

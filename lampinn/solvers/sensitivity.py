@@ -1,5 +1,7 @@
 """Derivatives of a solution in its parameters, from the equations linearised about it."""
 
+import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,19 +18,18 @@ WIDE_STEP = 3e-2  # between separate solves, whose errors do not
 
 
 class Neighbours(NamedTuple):
-    """The solution just above and just below its value of one parameter."""
+    """Solutions for nearby values of one parameter, with their weights in a finite difference."""
 
-    above: Solution
-    below: Solution
-    step: float
+    solutions: Sequence[Solution]
+    weights: Sequence[float]
 
     def slope(self, measure: Callable[[Solution], Array | float]) -> Array | float:
         """The change of `measure` over the parameter's whole range, at its present rate."""
-        return (measure(self.above) - measure(self.below)) / (2 * self.step)
+        pairs = zip(self.weights, self.solutions, strict=True)
+        return sum(weight * measure(solution) for weight, solution in pairs)
 
     def derivative(self, measure: Callable[[Solution], Array | float], name: str) -> Array | float:
-        gap = self.above.parameters[name] - self.below.parameters[name]
-        return self.slope(measure) * 2 * self.step / gap
+        return self.slope(measure) / self.slope(lambda near: near.parameters[name])
 
 
 def neighbours(
@@ -38,12 +39,12 @@ def neighbours(
 ) -> list[Neighbours]:
     switching = switching_parameters(solution.family)
     smooth = [p for p in parameters if p not in switching]
-    tasks = [task for p in smooth for task in _either_side(solution, p, STEP)]
+    tasks = [_moved(solution, p, step) for p in smooth for step in (STEP, -STEP)]
     near = iter(solver.linearised(solution, tasks) if tasks else ())
     return [
         _solved_anew(solver, solution, p)
         if p in switching
-        else Neighbours(next(near), next(near), STEP)
+        else Neighbours((next(near), next(near)), (0.5 / STEP, -0.5 / STEP))
         for p in parameters
     ]
 
@@ -58,16 +59,26 @@ def neighbours_by_name(solution: Solution, name: str, backend: str) -> dict[str,
 
 
 def _solved_anew(solver: NewtonSolver, solution: Solution, parameter: Parameter) -> Neighbours:
-    """No linearisation on points sees a step move between them."""
+    """No linearisation on points sees a step move between them.
+
+    The difference stays within the range, beyond which the step may leave the domain.
+    """
     tol = max(TOLERANCE, min(1e-2, 2 * solution.error_estimate))
-    above, below = (
-        solver.solve(task, tol, data=solution.data, start=solution)
-        for task in _either_side(solution, parameter, WIDE_STEP)
-    )
-    return Neighbours(above, below, WIDE_STEP)
+    unit = parameter.unit(solution.parameters[parameter.name])
+    if WIDE_STEP <= unit <= 1 - WIDE_STEP:
+        step, stencil = WIDE_STEP, {1: 0.5, -1: -0.5}
+    else:
+        step, stencil = math.copysign(WIDE_STEP, 0.5 - unit), {0: -1.5, 1: 2, 2: -0.5}
+    tasks = (_moved(solution, parameter, count * step) for count in stencil)
+    near = [solver.solve(task, tol, data=solution.data, start=solution) for task in tasks]
+    if any(each.status != "converged" for each in near):
+        warnings.warn(
+            f"the sensitivity to {parameter} rests on solves that missed their tolerance",
+            stacklevel=2,
+        )
+    return Neighbours(near, [weight / step for weight in stencil.values()])
 
 
-def _either_side(solution: Solution, parameter: Parameter, step: float) -> list[Task]:
+def _moved(solution: Solution, parameter: Parameter, share: float) -> Task:
     task = solution.parameters
-    unit = parameter.unit(task[parameter.name])
-    return [task | {parameter.name: parameter.at(unit + sign * step)} for sign in (1, -1)]
+    return task | {parameter.name: parameter.at(parameter.unit(task[parameter.name]) + share)}

@@ -70,13 +70,14 @@ def test_a_step_costs_no_accuracy(make, assert_right):
     assert_right(solved(family, steps=60), family)
 
 
-def test_the_sensitivity_to_the_end_of_a_heater():
+@pytest.mark.parametrize("end", [0.01, 0.43])
+def test_the_sensitivity_to_the_end_of_a_heater(end):
     """Beyond the heater, T = a²(1 − x)/2."""
-    a = lp.parameter("a", 0.2, 0.8)
+    a = lp.parameter("a", 0.01, 0.8)
     heater = sp.Piecewise((1, x < a), (0, True))
     family = lp.Family("heater", ROD, T.diff(x, 2) + heater, {"x_min": T, "x_max": T})
-    solution = solved(family, {"a": 0.43})
-    assert solution.sensitivity(T, a, {"x": 0.6}) == pytest.approx(0.43 * 0.4, rel=1e-3)
+    solution = solved(family, {"a": end})
+    assert solution.sensitivity(T, a, {"x": 0.6}) == pytest.approx(end * 0.4, rel=1e-3)
 
 
 def test_a_sensitivity_keeps_to_the_measurements():
