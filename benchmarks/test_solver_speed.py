@@ -1,9 +1,9 @@
 """The default solver beside other starts, scikit-fem and DeepXDE. Each asserts its accuracy."""
 
 import time
+from bisect import bisect_left
 from dataclasses import replace
 from functools import cache, partial
-from itertools import count
 from statistics import median
 
 import numpy as np
@@ -97,7 +97,7 @@ def coarsest_mesh(task, error, points, reference):
         found = SolvedPlate(task.get("r", 0), cells).displacement(*loads, points)
         return relative_l2(dict(zip("uv", found, strict=True)), reference) <= error
 
-    return next(filter(suffices, count(2, 2)))
+    return 2 * bisect_left(range(30), True, lo=1, key=lambda half: suffices(2 * half))
 
 
 @pytest.mark.parametrize("name", ["elasticity", "plate-with-hole"])
@@ -110,25 +110,24 @@ def test_beside_finite_elements(name, device, results):
     family = model.family
     for task in random_tasks(family, 20, seed=2):
         model.solve(task, tol=1e-3)
-    for tol, tasks in (1e-3, family.benchmark[::2]), (1e-4, family.benchmark[1::2]):
-        rows = []
-        for task in tasks:
+    rows = {1e-3: [], 1e-4: []}
+    for task in family.benchmark:
+        points = {x: values[:1000] for x, values in scoring_points(family, task).items()}
+        radius, loads = task.get("r", 0), (task["E"], task["f"], task.get("k", 5))
+        fine = SolvedPlate(radius, 80).displacement(*loads, points)
+        reference = dict(zip("uv", fine, strict=True))
+        for tol, found in rows.items():
             solution, ours = timed(partial(model.solve, tol=tol), task)
-            points = {x: values[:1000] for x, values in scoring_points(family, task).items()}
-            fine = SolvedPlate(task.get("r", 0), 80)
-            found = fine.displacement(task["E"], task["f"], task.get("k", 5), points)
-            reference = dict(zip("uv", found, strict=True))
             error = score_against(solution, points, reference)[1]
             assert error <= tol
             meshes = [coarsest_mesh(task, each, points, reference) for each in (tol, error)]
-            theirs = [
-                min(timed(SolvedPlate, task.get("r", 0), cells)[1] for _ in range(3))
-                for cells in meshes
-            ]
-            rows.append([ours * 1e3, error, *meshes, *np.multiply(theirs, 1e3)])
-        ours, error, few, many, quick, slow = np.median(rows, axis=0)
+            theirs = [min(timed(SolvedPlate, radius, n)[1] for _ in range(2)) for n in meshes]
+            found.append([ours * 1e3, error, *meshes, *np.multiply(theirs, 1e3)])
+    for tol, found in rows.items():
+        ours, error, few, many, quick, slow = np.median(found, axis=0)
         results.notes.append(
-            f"{name}, tol={tol:g}: {ours:.3g} ms to an error of {error:.1e}; scikit-fem "
+            f"{name}, tol={tol:g}: {ours:.3g} ms (at most {np.max(found, axis=0)[0]:.3g}) "
+            f"to an error of {error:.1e}; scikit-fem "
             f"{quick:.3g} ms to the tolerance ({few:.0f} cells a side), "
             f"{slow:.3g} ms to that error ({many:.0f})"
         )
