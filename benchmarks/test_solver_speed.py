@@ -64,7 +64,8 @@ def test_what_the_learning_buys(name, device, results):
     tasks = family.benchmark if name == "burgers" else family.benchmark[1::2]  # which are alike
     seconds = {key: median_seconds(start, tasks) for key, start in starts.items()}
     results.notes.append(
-        f"{name}: training {training:.0f} s, {len(modules.members)} modules, {modules.recipe}; "
+        f"{name}: training {training:.0f} s, {len(modules.members)} modules, {modules.recipe}, "
+        f"{len(modules.bases)} bases; "
         f"a task {warm:.3g} s, from {', '.join(f'{k} {s:.3g} s' for k, s in seconds.items())}; "
         f"training pays after {training / (seconds['cold'] - warm):.0f} designs"
     )

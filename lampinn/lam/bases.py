@@ -34,6 +34,7 @@ _FEW = 3  # that may be left without a basis
 _MOST_SOLUTIONS = 32
 _STREAK = 12  # tasks in a row that must need no further solution
 _CHECKS = 3  # full estimates, which set the gain of the basis's own
+_LEAST_GAIN = 0.7  # so few checks may all be lucky
 _MODES = 8
 _MODE_DAMPING = 1e-12
 _POINTS = 1100
@@ -72,7 +73,7 @@ def _may_keep_points(family: Family) -> bool:
 def _basis(centre: Problem, recipe: Recipe, module: Module, trials: Array) -> Basis | None:
     try:
         return _Builder(centre, recipe, module).built(trials)
-    except InputError:  # some task in the ranges cannot be posed
+    except (InputError, np.linalg.LinAlgError):  # some task cannot be posed, or is singular
         return None
 
 
@@ -114,8 +115,9 @@ class _Builder:
         self._reduction = Reduction(self._sub, basis)
         checked = self._spanned[:: -(len(self._spanned) // _CHECKS + 1)]
         gain = math.sqrt(np.mean([self._gain(place) ** 2 for place in checked]))
-        reach = np.array(self._reach)
-        return replace(basis, gain=gain, reach=reach) if gain < math.inf else None
+        if not math.isfinite(gain):
+            return None
+        return replace(basis, gain=max(gain, _LEAST_GAIN), reach=np.array(self._reach))
 
     def _fills_in(self) -> bool:
         """Whether further solutions come to span most of the tasks between those reached."""
