@@ -52,9 +52,7 @@ def test_what_the_learning_buys(name, device, results):
     weights = shape.initial(np.random.default_rng(0), frequency=4)
     untrained = Module(family.centre, (1.0,), (Networks(shape, weights[None]),))
     routed, unlearned = among(modules.members[:1]), among([untrained])
-    unreduced = among(modules.members)
     starts = {
-        "the modules without bases": lambda task: unreduced,
         "the nearest module": lambda task: among(nearest_first(family, modules.members, task)[:1]),
         "the routed reference": lambda task: routed,
         "untrained features": lambda task: unlearned,

@@ -24,6 +24,7 @@ from lampinn.solvers.needles import has_needles
 from lampinn.solvers.reduction import Reduction
 from lampinn.solvers.spaces import features, heads_of, with_heads
 from lampinn.solvers.subproblem import Problem, Subproblem
+from lampinn.solvers.superposition import can_superpose
 
 _MOST_BASES = 5
 _WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach
@@ -35,6 +36,7 @@ _MOST_SOLUTIONS = 32
 _STREAK = 12  # tasks in a row that must need no further solution
 _CHECKS = 3  # full estimates, which set the gain of the basis's own
 _LEAST_GAIN = 0.7  # so few checks may all be lucky
+_RESONANT = 8  # the softest task in reach, over the median
 _MODES = 8
 _MODE_DAMPING = 1e-12
 _POINTS = 1100
@@ -46,6 +48,8 @@ def reduced_bases(
     work: Work, centre: Problem, members: Sequence[Module], recipe: Recipe
 ) -> list[Basis]:
     """Each about the module that is nearest to the most tasks which no basis reaches yet."""
+    if can_superpose(centre, members):  # which is as quick, with the full estimate
+        return []
     if any(len(module.ends) > 1 for module in members) or not _may_keep_points(centre.family):
         return []
     places = unit_coordinates(centre.family, [module.task for module in members])
@@ -113,11 +117,16 @@ class _Builder:
         basis = self._reduction.basis
         basis = replace(basis, solutions=np.vstack([basis.solutions, self._soft_modes()]))
         self._reduction = Reduction(self._sub, basis)
+        reach = np.array(self._reach)
+        found = [self._reduction.solve(task).softness for task in tasks_at(self._sub.family, reach)]
+        softness = float(np.median(found))
+        if not np.max(found) < _RESONANT * softness:  # There may be more resonances than modes.
+            return None
         checked = self._spanned[:: -(len(self._spanned) // _CHECKS + 1)]
         gain = math.sqrt(np.mean([self._gain(place) ** 2 for place in checked]))
         if not math.isfinite(gain):
             return None
-        return replace(basis, gain=max(gain, _LEAST_GAIN), reach=np.array(self._reach))
+        return replace(basis, reach=reach, softness=softness, gain=max(gain, _LEAST_GAIN))
 
     def _fills_in(self) -> bool:
         """Whether further solutions come to span most of the tasks between those reached."""

@@ -59,7 +59,7 @@ def train_modules(
         if family.parameters:
             members = design_modules(work, centre, tasks, routed, routes)
             members, recipe = enriched(work, centre, members)
-            bases = reduced_bases(work, centre, members, recipe.for_one_guide())
+            bases = reduced_bases(work, centre, members, recipe)
 
     scales = family_scales(family)
     shape, weights = rescaled(family, neutral(routed), task_scales(family, centre.task), scales)

@@ -91,6 +91,7 @@ class Basis:
     volumes: Array  # [N]
     reach: Array  # [T, P]: tasks that it solves, in unit coordinates
     loss: float  # the most that it leaves of those
+    softness: float = 0.0  # the median of those tasks'
     gain: float = 1.0  # the full error estimate over its own, on some of them
 
 

@@ -37,7 +37,6 @@ TOLERANCE = 1e-4
 WORK = 2e12  # for a task without a limit on its steps
 _BATCH = 32
 _BASES = 3  # that a task tries
-_TRUSTED = 10  # times the loss at which a basis's estimate was checked
 _LEVELS = 2  # of superposition, each over a larger pool
 
 
@@ -61,10 +60,8 @@ class NewtonSolver:
     ) -> Solution:
         """On every core. `start` is the solution of a nearby task."""
         task = self.family.task(task)
-        found = self._reduced(task, tol, steps, data)
-        if not found and self._superposes(steps, data):
-            (found,) = self._superposed([task], tol, 1)
-        return found or self._iterated(task, tol, steps, data, start)
+        found = self._superposed([task], tol, 1)[0] if self._superposes(steps, data) else None
+        return found or self._solved(task, tol, steps, data, start)
 
     def solve_many(
         self,
@@ -137,12 +134,16 @@ class NewtonSolver:
         terms = {} if data is None else measurement_terms(self.family, data, task)
         return Problem(self.family, task, self.modules.sizes, self.backend, terms)
 
-    def _reduced(
-        self, task: Task, tol: float, steps: int | None, data: Data | None
-    ) -> Solution | None:
+    def _solved(
+        self, task: Task, tol: float, steps: int | None, data: Data | None, start: Solution | None
+    ) -> Solution:
+        found = self._reduced(task, tol) if data is None and steps != 0 else None
+        return found or self._iterated(task, tol, steps, data, start)
+
+    def _reduced(self, task: Task, tol: float) -> Solution | None:
         """By one of the nearest bases. Their estimates are checked only within the ranges."""
         began, family = time.perf_counter(), self.family
-        if data is not None or steps == 0 or family.out_of_range(task):
+        if family.out_of_range(task):
             return None
         place = unit_coordinates(family, [task])
         gaps = [np.linalg.norm(basis.reach - place, axis=1).min() for basis in self.modules.bases]
@@ -150,11 +151,11 @@ class NewtonSolver:
             reduction = self._reduction(index)
             if not reduction.covers(task):
                 continue
-            window, loss, error = reduction.solve(task)
-            if loss <= _TRUSTED * reduction.basis.loss and error <= MARGIN * tol:
-                windows = centred(self._problem(task), [window])
+            found = reduction.solve(task)
+            if reduction.vouches_for(found) and found.error <= MARGIN * tol:
+                windows = centred(self._problem(task), [found.window])
                 cost = (1, time.perf_counter() - began, self._backend_name)
-                return Solution(family, task, windows, "converged", error, *cost)
+                return Solution(family, task, windows, "converged", found.error, *cost)
         return None
 
     def _reduction(self, index: int) -> Reduction:
@@ -199,8 +200,7 @@ class NewtonSolver:
 
     def _guarded(self, task: Task, tol: float, steps: int | None, data: Data | None) -> Solution:
         try:
-            found = self._reduced(task, tol, steps, data)
-            return found or self._iterated(task, tol, steps, data, None)
+            return self._solved(task, tol, steps, data, None)
         except InputError as error:
             failure = (math.nan, 0, 0.0, self._backend_name, None, str(error))
             return Solution(self.family, task, (), "diverged", *failure)

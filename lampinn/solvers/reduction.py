@@ -22,6 +22,7 @@ from lampinn.solvers.windows import Window
 _EDGE_POINTS = (1, 64, 128, 256)  # of a condition, by the dimension of its boundary
 _MOST_STEPS = 6
 _DRAWS = 8
+_LOSSIER, _SOFTER = 10, 3
 
 Tables = dict[Term, Array]  # the solutions' derivatives [B, F, C, N]
 
@@ -30,6 +31,7 @@ class Reduced(NamedTuple):
     window: Window
     loss: float
     error: float
+    softness: float  # how far a residual of unit size moves the fit
 
 
 class Reduction:
@@ -73,16 +75,28 @@ class Reduction:
         # in its places, moves the solution of this task's own equations.
         signs = np.random.default_rng(0).integers(2, size=(_DRAWS, bound.rows)) * 2 - 1
         interior = family.terms[0]
-        moves = _combined(equations.step(signs * residuals), tables[interior][:, :, 0])
         volumes = points[interior].weights / points[interior].weights.sum()
-        sizes = correction_sizes(moves, volumes, self._floating)
-        errors = self.basis.gain * np.sqrt((sizes**2).mean(axis=0))
+        loads = signs * np.stack([residuals, np.full(bound.rows, bound.rows**-0.5)])[:, None]
+        steps = equations.step(loads.reshape(2 * _DRAWS, -1))
+        sizes = correction_sizes(
+            _combined(steps, tables[interior][:, :, 0]), volumes, self._floating
+        )
+        own, unit = np.sqrt((sizes.reshape(2, _DRAWS, -1) ** 2).mean(axis=1))
+        errors = self.basis.gain * own
         error = float(Spread.of(jets[interior][:, 0], errors, volumes, scales).relative)
 
-        networks = with_heads(self.basis.pool, shares @ solutions)
-        return Reduced(
-            Window(-math.inf, math.inf, scales, tuple(networks)), squared(residuals), error
-        )
+        networks = tuple(with_heads(self.basis.pool, shares @ solutions))
+        window = Window(-math.inf, math.inf, scales, networks)
+        return Reduced(window, squared(residuals), error, float(unit.max()))
+
+    def vouches_for(self, found: Reduced) -> bool:
+        """Whether the task is like those on which the estimate was checked.
+
+        Towards a resonance the fit grows soft, and its own misfit hides how much softer the
+        equations are.
+        """
+        basis = self.basis
+        return found.loss <= _LOSSIER * basis.loss and found.softness <= _SOFTER * basis.softness
 
     def _tabulated(self, task: Task, scales: Scales) -> tuple[dict[Term, Points], Tables]:
         """Only a boundary that has moved in scaled coordinates is tabulated anew."""

@@ -30,12 +30,23 @@ def fin():
     return lp.train(family, width=10, interior=256, activation="tanh")
 
 
+@pytest.fixture(scope="module")
+def pellet():
+    """A reaction of second order."""
+    a = lp.parameter("a", 0.5, 2)
+    exact = (1 + a * x) ** -2
+    ends = {"x_min": u - exact, "x_max": u - exact}
+    equation = u.diff(x, 2) - 6 * (a * u) ** 2
+    family = lp.Family("pellet", lp.Box({x: (0, 1)}), equation, ends, reference={"u": exact})
+    return lp.train(family, width=10, interior=256, activation="tanh")
+
+
 def without_modules(model):
     """Whatever this solves in one step, a basis has solved."""
     return replace(model, modules=replace(model.modules, members=()))
 
 
-@pytest.mark.parametrize("name", ["fin", "front"])
+@pytest.mark.parametrize("name", ["fin", "pellet"])
 def test_bases_solve_most_tasks_with_an_honest_estimate(name, request):
     model = request.getfixturevalue(name)
     solutions = without_modules(model).solve_many(random_tasks(model.family, 10, seed=8), steps=1)
@@ -74,4 +85,21 @@ def test_no_task_beside_a_resonance_converges_wrongly():
     )
     tasks = [{"k": np.pi + 10.0**power} for power in range(-6, 0)]
     for solution in lp.train(family).solve_many(tasks):
+        assert solution.status == "budget" or score(solution, family)[1] < 1e-4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lowest", [1, 5.5])
+def test_a_faint_load_on_a_resonant_mode_is_not_overlooked(lowest):
+    k, e = lp.parameter("k", lowest, 8), lp.parameter("e", 1e-7, 1e-2, scale="log")
+    even = sp.cos(k * (x - 0.5)) / sp.cos(k / 2) - 1
+    family = lp.Family(
+        "faint",
+        lp.Box({x: (0, 1)}),
+        u.diff(x, 2) + k**2 * u + 1 + e * x,
+        {"x_min": u, "x_max": u},
+        reference={"u": (even + e * (sp.sin(k * x) / sp.sin(k) - x)) / k**2},
+    )
+    tasks = [{"k": 2 * np.pi + 10.0**-n, "e": 10.0**-m} for n in (1, 2, 3, 4, 6) for m in (5, 7)]
+    for solution in lp.train(family).solve_many(tasks, steps=12):
         assert solution.status == "budget" or score(solution, family)[1] < 1e-4
