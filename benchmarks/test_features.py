@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from functools import cache, partial
 from itertools import count
+from pathlib import Path
 
 import meshio
 import numpy as np
@@ -284,16 +285,28 @@ def solve_table(family, size, *options):
     return command("solve", saved(family), "--tasks", table, *options, "--out=out")
 
 
-@sizes(30)
+@sizes(10)
 def test_a_table_with_field_files(row, size):
     row("`lampinn solve --tasks` of `fin`, with VTU files", size, *solve_table(unseen.fin, size))
 
 
-@pytest.mark.parametrize("size", [10_000, pytest.param(100_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("options", ["", " --workers=2"])
-def test_a_long_table(row, tmp_path, size, options):
-    (tmp_path / "corner.csv").write_text("x,y\n10,10\n")
-    figures = solve_table(
+def solve_elasticity(size, options):
+    Path("corner.csv").write_text("x,y\n10,10\n")
+    return solve_table(
         lp.family("elasticity"), size, "--output=u", "--at=corner.csv", *options.split()
     )
-    row(f"`lampinn solve --tasks{options}` of `elasticity`, at one point", size, *figures)
+
+
+@sizes(1000)
+@pytest.mark.parametrize("options", ["", " --workers=2"])
+def test_a_table_at_one_point(row, size, options):
+    row(
+        f"`lampinn solve --tasks{options}` of `elasticity`, at one point",
+        size,
+        *solve_elasticity(size, options),
+    )
+
+
+@pytest.mark.slow
+def test_a_long_table(row):
+    row("The same, longer", 100_000, *solve_elasticity(100_000, "--workers=2"))
