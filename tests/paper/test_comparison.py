@@ -18,7 +18,7 @@ from lampinn.lam.settings import preset
 from lampinn.lam.work import Work
 from lampinn.study.comparison.cases import case_of, outlying_cases
 from lampinn.study.comparison.plan import WRITES, Plan, sized
-from lampinn.study.comparison.rates import descend
+from lampinn.study.comparison.rates import LEVEL, best_rates, descend
 from lampinn.study.comparison.report import compare_methods
 from lampinn.study.comparison.statistics import ratios, summarised
 
@@ -148,12 +148,24 @@ def test_faulty_methods_are_shown_with_their_cause_and_the_rest_finish(study):
     assert rows["first-task"]["status"] == "done"
 
 
-def test_each_method_gets_the_rates_with_its_lowest_validation_loss(study):
+def test_each_method_gets_rates_with_about_its_lowest_validation_loss(study):
     tried = [row for row in read(study / "rates.csv") if row["method"] == "first-task"]
-    best = min(tried, key=lambda row: float(row["loss"]))
+    (chosen,) = (row for row in tried if row["chosen"] == "True")
     used = {r["transfer_rate"] for r in read(study / "results.csv") if r["method"] == "first-task"}
     assert len(tried) >= 2
-    assert used == {best["transfer_rate"]}
+    assert float(chosen["loss"]) <= LEVEL * min(float(row["loss"]) for row in tried)
+    assert used == {chosen["transfer_rate"]}
+
+
+def test_a_bold_rate_must_win_clearly():
+    def chosen(*losses):
+        pairs = zip((0.01, 0.03, 0.09), losses, strict=True)
+        rows = [{"rate": 0.01, "transfer_rate": rate, "loss": loss} for rate, loss in pairs]
+        return best_rates(rows, preset()).get("transfer_rate")
+
+    assert chosen(2, 1.1, 1) == 0.03
+    assert chosen(2, 1.5, 1) == 0.09
+    assert chosen(math.nan, math.inf, math.nan) is None
 
 
 @pytest.mark.parametrize(("lowest", "chosen"), [(-3, -3), (0, 0), (2, 2), (9, 4)])

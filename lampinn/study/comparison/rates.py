@@ -6,11 +6,13 @@ from functools import cache
 
 import numpy as np
 
+from lampinn.lam.settings import Settings
 from lampinn.study.comparison.cases import Row
 from lampinn.study.comparison.learner import Learner
 from lampinn.study.comparison.protocol import Entrant, Protocol
 
 RUNG = 3  # the factor between neighbouring rates
+LEVEL = 1.25  # losses within this factor differ by no more than two seeds' do
 
 
 def search(protocol: Protocol, entrant: Entrant) -> list[Row]:
@@ -63,11 +65,23 @@ def descend(loss_at: Callable[[int], float], start: int, reach: int) -> tuple[in
         best = better
 
 
-def best_rates(rows: list[Row]) -> dict[str, float]:
-    """Nothing, which means the settings' own, if no pair gave a finite loss."""
+def best_rates(rows: list[Row], settings: Settings) -> dict[str, float]:
+    """Of the pairs that are level with the lowest loss, the nearest to the settings' own.
+
+    The very lowest is often luck, at a rate that diverges with another seed. Without a finite loss
+    the answer is empty, which leaves the settings' rates.
+    """
+    names = ("rate", "transfer_rate")
     finite = [row for row in rows if math.isfinite(row["loss"])]
-    best = min(finite, key=lambda row: row["loss"], default={})
-    return {name: best[name] for name in ("rate", "transfer_rate") if best}
+    level = LEVEL * min((row["loss"] for row in finite), default=0)
+
+    def rungs(row: Row) -> int:
+        moved = (row[name] / getattr(settings, name) for name in names if row[name])
+        return sum(abs(round(math.log(factor, RUNG))) for factor in moved)
+
+    near = (row for row in finite if row["loss"] <= level)
+    best = min(near, key=lambda row: (rungs(row), row["loss"]), default={})
+    return {name: best[name] for name in names if best}
 
 
 def _rate_at(rate: float, rung: int) -> float:

@@ -14,7 +14,7 @@ from lampinn.solvers.solution import Solution
 from lampinn.study.comparison import figures
 from lampinn.study.comparison.cases import Row, solution_of
 from lampinn.study.comparison.plan import CONVENTIONAL, CONVENTIONAL_FACTOR, Plan
-from lampinn.study.comparison.rates import RUNG
+from lampinn.study.comparison.rates import LEVEL, RUNG
 from lampinn.study.comparison.statistics import grouped, label_of, measure_of
 from lampinn.study.comparison.study import Findings, run_study
 from lampinn.study.comparison.tables import Tables, tables_of, write_tables
@@ -200,7 +200,7 @@ def _protocol(findings: Findings, rates: list[Row]) -> list[Block]:
     caption = (
         f"Each method's rates move by factors of {RUNG} for as long as that lowers the mean "
         f"physics loss on {_counted(protocol.validation, 'validation task')} and fresh points. "
-        "(rates.csv)"
+        f"Of those within {LEVEL - 1:.0%} of the lowest, the nearest to the start wins. (rates.csv)"
     )
     table = Table(["method", "training rate", "transfer rate", "validation loss"], chosen, caption)
     return [table, *problem_blocks(protocol.family, protocol.settings)]

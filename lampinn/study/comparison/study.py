@@ -62,7 +62,7 @@ def run_study(family: Family, settings: Settings, plan: Plan, work: Work) -> Fin
     searched = [*entrants, *conventional]
     pieces = {entrant.key: (entrant,) for entrant in searched}
     searches = dict(zip(pieces, work.map("Rates", search, pieces, (protocol,)), strict=True))
-    rates = {key: best_rates(rows) for key, rows in searches.items()}
+    rates = {key: best_rates(rows, settings) for key, rows in searches.items()}
     # An ablation changes one thing, so it keeps the published form's rates.
     rates |= {ablation.key: rates[PUBLISHED] for ablation in ablations}
 
