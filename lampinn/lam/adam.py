@@ -13,7 +13,7 @@ class Adam:
 
     def __init__(self, groups: Sequence[tuple[Iterable[Tensor], float]]) -> None:
         """Each group of tensors comes with its rate."""
-        self._groups = [(list(tensors), rate) for tensors, rate in groups]
+        self._groups = [([own] if isinstance(own, Tensor) else list(own), r) for own, r in groups]
         self._states = {
             tensor: (
                 torch.zeros_like(tensor),

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lampinn.errors import InputError
 from lampinn.kernels.differentiable import layers_of, module_losses
 from lampinn.lam.adam import Adam
 from lampinn.lam.clusters import Clusterer
@@ -164,6 +165,11 @@ class Context(Engine):
         rate = self.rate if rate is None else rate
         given: list[Any] = list(parameters)
         groups: list[Any] = given if isinstance(given[0], dict) else [{"params": given}]
+        if unknown := sorted({key for group in groups for key in group} - {"params", "lr"}):
+            raise InputError(
+                f"A group of parameters takes 'params' and 'lr', not {unknown[0]!r}: all methods "
+                "share one Adam. Add a penalty to the objective, or use your own optimiser."
+            )
         optimiser = Adam([(group["params"], group.get("lr", rate)) for group in groups])
         history = []
         for step, factor in enumerate(schedule(steps).tolist()):

@@ -102,6 +102,14 @@ def test_the_curvature_is_the_hessian_in_the_weights_that_the_residuals_are_line
     torch.testing.assert_close(2 * matrix[head, head].sum(1), (after - before)[0, head])
 
 
+def test_an_option_that_the_shared_adam_lacks_is_refused(new_context):
+    weight = nn.Parameter(torch.ones(2))
+    with pytest.raises(lp.InputError, match="weight_decay"):
+        new_context().minimise([{"params": weight, "weight_decay": 1}], lambda _: weight, 1)
+    new_context().minimise([{"params": weight, "lr": 0.5}], lambda _: weight, 1)
+    assert weight.tolist() == pytest.approx([0.5, 0.5])
+
+
 def test_any_module_can_be_fitted(new_context):
     torch.manual_seed(0)
     network, context = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1)), new_context()
