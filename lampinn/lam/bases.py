@@ -92,6 +92,8 @@ class _Composed(NamedTuple):
 class _Builder:
     """Tasks are given by their places, in unit coordinates."""
 
+    _reduction: Reduction  # over the solutions so far
+
     def __init__(self, centre: Problem, recipe: Recipe, module: Module) -> None:
         self._centre, self._guides, self._budget = centre, module.networks, Budget(work=_WORK)
         self._sub = Subproblem(replace(centre, task=module.task))
