@@ -3,10 +3,10 @@
 import time
 
 import pytest
+import torch
 
 import lampinn as lp
 from lampinn import registry
-from lampinn.kernels.threads import one_thread
 from lampinn.lam.settings import preset
 from lampinn.study.comparison.plan import Plan, sized
 
@@ -18,21 +18,23 @@ BUDGET, STEPS = 2000, 150
 
 @pytest.fixture(scope="module", params=[16, 48], ids="width-{}".format)
 def context(request, device):
-    """On Burgers, with a comparison's points already bound."""
+    """On Burgers, on one thread, with a comparison's points already bound."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     fixed = {"width": request.param, "activation": "tanh", "frequency": 4, "clusters": 3}
     settings = sized(preset(backend=device, budget=BUDGET, **fixed), quick=False, asked=())
     context = lp.Context(lp.family("burgers"), settings, registry.clusterer("kmeans"), Plan.draws)
     for draw in range(context.draws):
         context.bounds([*context.tasks, *context.family.benchmark], draw)
     lp.LamPinn().survey(context)  # compiles and imports
-    return context
+    yield context
+    torch.set_num_threads(threads)
 
 
 def seconds_each(context, function, *arguments):
     """The function's result, and its CPU seconds for each evaluation that it spends."""
     context.spent, began = 0, time.process_time()
-    with one_thread():
-        result = function(*arguments)
+    result = function(*arguments)
     return result, (time.process_time() - began) / (context.spent or float("nan"))
 
 
