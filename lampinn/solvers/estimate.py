@@ -127,17 +127,23 @@ class Linearisation:
     def correct(self, residuals: Array) -> Correction:
         """For residuals [T, rows]."""
         coefficients = self.equations.step(residuals)
-        removed = norm(coefficients @ self.equations.jacobian, axis=-1)
-        whole = norm(residuals, axis=-1)
+        effects = coefficients @ self.equations.jacobian, self.features.values(coefficients)
+        return Correction(coefficients, *self.judge(residuals, *effects))
+
+    def judge(self, residuals: Array, changes: Array, values: Array) -> tuple[Array, Array]:
+        """The sizes and errors of corrections [T, F, N] that make these changes to the residuals.
+
+        All three are linear in the load, so superposition combines them from those of a few loads.
+        """
+        removed, whole = norm(changes, axis=-1), norm(residuals, axis=-1)
         if self._physics.stop < self.bound.rows:
             whole = np.hypot(removed, self._beyond_measurements(residuals))
         shortfall = np.maximum(whole / np.maximum(removed, 1e-300), 1)
-        sizes = correction_sizes(self.features.values(coefficients), self.volumes, self._floating)
+        sizes = correction_sizes(values, self.volumes, self._floating)
         # A gross residual is never harmless, least of all one that fills the domain.
         broad = np.abs(residuals[:, self._physics]).sum(axis=-1) ** 2 / self._physics.stop
         least = np.maximum(_LEAST_GAIN * whole, np.minimum(broad, 1))
-        errors = np.maximum(sizes * shortfall[:, None], least[:, None])
-        return Correction(coefficients, sizes, errors)
+        return sizes, np.maximum(sizes * shortfall[:, None], least[:, None])
 
     def _beyond_measurements(self, residuals: Array) -> Array:
         """The residual that would remain without them. No solution removes noise or its pull."""
