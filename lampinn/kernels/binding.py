@@ -34,6 +34,11 @@ class Block:
     def columns(self) -> Buffer:
         return self.values[self.code.constants :].reshape(self.code.columns, self.count)
 
+    @property
+    def root_weights(self) -> Array:
+        """[N]: the factor on each point's residuals."""
+        return as_array(self.columns[0])
+
 
 @dataclass(frozen=True, eq=False)
 class Bound:

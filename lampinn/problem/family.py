@@ -16,7 +16,7 @@ from lampinn.problem.expressions import residuals_of, worked_out
 from lampinn.problem.geometry import Domain, Part, Point
 from lampinn.problem.numeric import numeric
 from lampinn.problem.posedness import doubts_about
-from lampinn.problem.symbols import Integral, Parameter, finite_number
+from lampinn.problem.symbols import Integral, Parameter, finite_number, name_of
 from lampinn.problem.terms import Array, Task, Term
 from lampinn.problem.validation import validate
 
@@ -203,7 +203,7 @@ def _reference(reference: Any) -> dict[str, sp.Expr] | ReferenceSolver | None:
     if reference is None or (callable(reference) and not isinstance(reference, sp.Basic)):
         return reference
     return {
-        getattr(field, "name", field): worked_out(exact, f"the reference for {field}")
+        name_of(field): worked_out(exact, f"the reference for {field}")
         for field, exact in _items(reference, "a reference that is not a function")
     }
 

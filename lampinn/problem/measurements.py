@@ -12,6 +12,7 @@ from lampinn.errors import InputError
 from lampinn.files.tables import read_columns
 from lampinn.problem.columns import as_column, as_numbers
 from lampinn.problem.family import Family
+from lampinn.problem.symbols import name_of
 from lampinn.problem.terms import Array, Points, Task, Term
 
 MEASURED = sp.Symbol("measured()", real=True)  # no declared name holds brackets
@@ -82,7 +83,7 @@ def measurements_of(family: Family, data: Data) -> Measurements:
         return Measurements(table.values, str(data), table.lines)
     if not hasattr(data, "items"):
         raise InputError(f"data must be a CSV path or a mapping, not a {type(data).__name__}")
-    given = {str(getattr(key, "name", key)): value for key, value in data.items()}
+    given = {name_of(key): value for key, value in data.items()}
     faults = [f"no column {name!r}" for name in family.coordinate_names if name not in given]
     known = (*family.coordinate_names, *quantities)
     faults += [f"an unknown column {name!r}" for name in given if name not in known]

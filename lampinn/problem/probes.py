@@ -57,7 +57,7 @@ def probes_of(family: "Family", term: Term, points: Points) -> list[Probe]:
 class Gauge:
     """One residual of one task, about the constant fields `offset`. The caller silences NumPy."""
 
-    def __init__(self, probe: Probe, parameters: Sequence[np.float64]) -> None:
+    def __init__(self, probe: Probe, parameters: Sequence[np.float64 | Array]) -> None:
         self.form = probe.form
         self._probe = probe
         self._rest = (*probe.values, *parameters)

@@ -123,6 +123,11 @@ def as_expression(value: Any, what: str) -> sp.Expr:
     return expression
 
 
+def name_of(key: Any) -> str:
+    """Of a field, a symbol or a name: users may key a mapping by any of them."""
+    return str(getattr(key, "name", key))
+
+
 def finite_number(value: Any, what: str) -> float:
     """`value` as a float, whether it is Python's, NumPy's, torch's or SymPy's."""
     try:

@@ -38,7 +38,7 @@ class Export:
         self.solution, self.family = solution, solution.family
         self.resolution = checked_resolution(resolution)
         self.outside = Outside(self.family)
-        self.quantities = solution.quantities
+        self.quantities = self.family.quantities
         if residual:
             equations = self.family.equations
             numbers = [f"_{i + 1}" for i in range(len(equations))] if len(equations) > 1 else [""]

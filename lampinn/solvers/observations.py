@@ -8,7 +8,7 @@ import numpy as np
 from lampinn.errors import InputError
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import MEASURED, Data, measurement_terms
-from lampinn.problem.symbols import finite_number
+from lampinn.problem.symbols import finite_number, name_of
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers.solution import Solution
 
@@ -71,7 +71,7 @@ class Observations:
             if len(self.names) > 1:
                 raise InputError(f"give noise by column, for {', '.join(self.names)}")
             noise = {self.names[0]: noise}
-        levels = {getattr(key, "name", key): value for key, value in noise.items()}
+        levels = {name_of(key): value for key, value in noise.items()}
         for name, value in levels.items():
             if name not in self.names:
                 raise InputError(f"noise names {name!r}; the data hold {', '.join(self.names)}")

@@ -69,7 +69,7 @@ def score_against(
 
 def _reference_metric(solution: Solution, xs: Array, reference: Mapping[str, Array]) -> Array:
     """NaN where the metric needs a field that the reference does not give."""
-    family, quantities = solution.family, solution.quantities
+    family, quantities = solution.family, solution.family.quantities
     known = {quantities[name]: np.ravel(values) for name, values in reference.items()}
     metric: Any = family.metric
     if metric not in known and not set(jets_of([metric])) <= set(known):

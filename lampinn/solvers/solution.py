@@ -16,6 +16,7 @@ from lampinn.problem.family import Family
 from lampinn.problem.geometry.quadrature import quadrature
 from lampinn.problem.measurements import Data
 from lampinn.problem.sampling import as_points, patches_of
+from lampinn.problem.symbols import name_of
 from lampinn.problem.terms import Array, Points, Task
 from lampinn.solvers.queries import Outside, stacked
 from lampinn.solvers.windows import CHUNK, Networks, Window, values_of
@@ -58,11 +59,6 @@ class Solution:
         """Whether a parameter lies outside its trained range."""
         return bool(self.family.out_of_range(self.parameters))
 
-    @property
-    def quantities(self) -> dict[str, sp.Expr]:
-        """The fields and pointwise outputs, by name."""
-        return self.family.quantities
-
     def evaluate(
         self, points: Mapping[Any, ArrayLike], names: Iterable[str] | str | None = None
     ) -> dict[str, Array]:
@@ -92,7 +88,7 @@ class Solution:
         self, name: str, parameter: Any, points: Mapping[Any, ArrayLike] | None = None
     ) -> Array | float:
         """The derivative in a parameter of an integral, or of a field or output at fixed points."""
-        name, parameter = _name(name), str(parameter)
+        name, parameter = name_of(name), str(parameter)
         self.family.task(self.parameters | {parameter: 1.0})
         if name in self.family.integrals:
             if points is not None:
@@ -174,19 +170,15 @@ class Solution:
         return "auto" if self.backend == "cuda" else self.backend
 
     def _chosen(self, names: Iterable[str] | str | None) -> dict[str, sp.Expr]:
-        known = self.quantities
+        known = self.family.quantities
         one = isinstance(names, str | sp.Basic)
-        listed = [*map(_name, known if names is None else [names] if one else names)]
+        listed = [*map(name_of, known if names is None else [names] if one else names)]
         for name in listed:
             if name not in known:
                 raise InputError(
                     f"{name!r} is not among the fields and outputs: {', '.join(known)}"
                 )
         return {name: known[name] for name in listed}
-
-
-def _name(quantity: Any) -> str:
-    return getattr(quantity, "name", quantity)
 
 
 def quadrature_points(family: Family, over: Any, task: Task) -> Points:

@@ -1,17 +1,17 @@
 """Linear families whose tasks differ only in their loads: every factorisation is done once.
 
-A task and its error estimate are then matrix products.
+So is the solving of a few load cases. A task and its error estimate are combinations of theirs.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lampinn.errors import InputError
-from lampinn.kernels import Bound
-from lampinn.network import Shape
+from lampinn.problem.design import random_tasks
 from lampinn.problem.geometry.domain import probe_tasks
 from lampinn.problem.scaling import task_scales
 from lampinn.problem.structure import switching_parameters
@@ -20,14 +20,29 @@ from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import DAMPING, collocation_for, is_linear, pooled
 from lampinn.solvers.estimate import Linearisation
 from lampinn.solvers.floating import floating
+from lampinn.solvers.load_cases import Combination, CombinedWindow, LoadCases
+from lampinn.solvers.loads import Loads
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import Module, Recipe
 from lampinn.solvers.needles import has_needles
-from lampinn.solvers.spaces import features, heads_of, with_heads
+from lampinn.solvers.spaces import features, heads_of
 from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.windows import Window
 
 _MOST_MODULES = 24
+_SAMPLES = 48  # random tasks, from whose loads the load cases come
+_SPANNED = 1e-10  # the share of a load that the cases may leave out
+_FAINT = 1e-2  # a field that varies by less than this share of its amplitude
+
+
+class _Response(NamedTuple):
+    """All that is linear in the load, with a row for each."""
+
+    heads: Array
+    fields: Array  # on the estimate's points, as are the rest
+    residuals: Array
+    changes: Array  # that the estimate's correction makes to them
+    corrections: Array
 
 
 class Superposition:
@@ -44,37 +59,66 @@ class Superposition:
         self._equations = NormalEquations(jacobian, equalise=1)
         self._equations.damp(DAMPING)
         self._check = Linearisation(sub, pool, guides, density)
-        self._operator = _responses(sub, [self._check.bound])[1]
+        self._loads = Loads(sub.family, [self._bound, self._check.bound])
+        self._case_loads = self._usual_loads()
+        self._case_responses = self._response(self._case_loads)
+        self._cases = LoadCases(pool, self._case_responses.heads)
 
     def solve(self, tasks: Sequence[Task], batch: int = 1) -> list[tuple[Window, float]]:
         """Each task's solution and estimated error, which is infinite if its operator is another.
 
         Products have at least `batch` rows, so that their round-off ignores the other tasks.
         """
-        sub, check, equations = self._sub, self._check, self._equations
-        try:
-            scales = [task_scales(sub.family, task) for task in tasks]
-            bounds = [_bound(sub, like, tasks, scales) for like in (self._bound, check.bound)]
-        except InputError:
-            if len(tasks) == 1:
-                return [(sub.window([]), math.inf)]
-            return [self.solve([task], batch)[0] for task in tasks]
-        loads = _loads(sub, bounds[0])
-        checks, operators = _responses(sub, bounds[1])
-        loads, checks = (
-            np.concatenate([each, np.zeros((max(0, batch - len(each)), each.shape[1]))])
-            for each in (loads, checks)
-        )
-        heads = equations.step(loads)
-        heads += equations.step(loads + heads @ equations.jacobian)  # undoes most of the damping
-        embedded = check.features.embedded(heads)
-        correction = check.correct(checks + embedded @ check.equations.jacobian)
-        errors = check.spread(check.features.values(embedded), correction.errors).relative
-        errors = np.where(_agree(operators, self._operator), errors[: len(tasks)], math.inf)
+        sub, check = self._sub, self._check
+        loads, offset, amplitude, fits = self._loads.of([*tasks, *tasks[:1] * (batch - len(tasks))])
+        factors = loads @ self._case_loads.T
+        response = _Response(*(np.tensordot(factors, each, 1) for each in self._case_responses))
+        combinations = [Combination(self._cases, row) for row in factors]
+        missed = fits & (np.linalg.norm(loads - factors @ self._case_loads, axis=1) > _SPANNED)
+        if missed.any():
+            for combined, own in zip(response, self._response(loads), strict=True):
+                combined[missed] = own[missed]
+            for index in np.flatnonzero(missed):
+                alone = LoadCases(self._pool, response.heads[[index]])
+                combinations[index] = Combination(alone, np.ones(1))
+
+        _, errors = check.judge(response.residuals, response.changes, response.corrections)
+        spread = check.spread(response.fields, errors)
+        # Whether a faint field is a constant goes by its own scale, not by those of the others.
+        scale = np.tile(spread.amplitude, (len(loads), 1))
+        for index in np.flatnonzero(
+            (fits & (spread.deviation < _FAINT * scale).any(1))[: len(tasks)]
+        ):
+            declared = task_scales(sub.family, tasks[index]).amplitude
+            scale[index] *= np.minimum(1, declared / amplitude[index])
+        relative = np.where(fits, replace(spread, amplitude=scale).relative, math.inf)
+
+        frame = sub.scales.centre, sub.scales.half_width
+        rows = zip(tasks, offset, amplitude, combinations, relative.tolist(), strict=False)
         return [
-            (replace(sub.window(with_heads(self._pool, row)), scales=own), float(error))
-            for row, own, error in zip(heads, scales, errors, strict=False)
+            (CombinedWindow(sub.start, sub.end, Scales(*frame, level, size, {}), networks), error)
+            for _, level, size, networks, error in rows
         ]
+
+    def _usual_loads(self) -> Array:
+        """Orthonormal rows that span the loads of the ranges, unless those are too various."""
+        family = self._sub.family
+        found = self._loads.of(probe_tasks(family.parameters) + random_tasks(family, _SAMPLES, 0))
+        loads = np.vstack([found.rows[found.fits], np.zeros(found.rows.shape[1])])
+        directions, sizes, _ = np.linalg.svd(loads.T, full_matrices=False)
+        count = np.count_nonzero(sizes > _SPANNED / 100)
+        return directions.T[: count if 0 < count < _SAMPLES else 1].copy()
+
+    def _response(self, loads: Array) -> _Response:
+        equations, check = self._equations, self._check
+        fitted, checked = np.split(loads, [self._bound.rows], axis=1)
+        heads = equations.step(fitted)
+        heads += equations.step(fitted + heads @ equations.jacobian)  # undoes most of the damping
+        embedded, jacobian = check.features.embedded(heads), check.equations.jacobian
+        residuals = checked + embedded @ jacobian
+        correction = check.equations.step(residuals)
+        fields, corrections = map(check.features.values, (embedded, correction))
+        return _Response(heads, fields, residuals, correction @ jacobian, corrections)
 
 
 def can_superpose(problem: Problem, modules: Sequence[Module]) -> bool:
@@ -86,35 +130,8 @@ def can_superpose(problem: Problem, modules: Sequence[Module]) -> bool:
         return False
     if switching_parameters(family) or has_needles(family):  # Points and features do not follow.
         return False
-    sub, tasks = Subproblem(problem), probe_tasks(family.parameters)[:9]
     try:
-        scales = [task_scales(family, task) for task in tasks]
-        bounds = _bound(sub, Collocation(sub, density=0.1).bound, tasks, scales)
+        loads = Loads(family, [Collocation(Subproblem(problem), density=0.1).bound])
     except InputError:
         return False
-    operators = _responses(sub, bounds)[1]
-    return all(_agree(operators, operators[0]))
-
-
-def _bound(
-    sub: Subproblem, like: Bound, tasks: Sequence[Task], scales: Sequence[Scales]
-) -> list[Bound]:
-    return [sub.bind(like.points, *pair) for pair in zip(tasks, scales, strict=True)]
-
-
-def _loads(sub: Subproblem, bounds: Sequence[Bound], gain: float = 0) -> Array:
-    """The residuals [T, rows] of a tiny arbitrary network times `gain`."""
-    shape = Shape.of(sub.family, width=3, input_depth=1, meta_depth=0, activation="sin")
-    weights = shape.initial(np.random.default_rng(0))
-    weights[shape.layers[-1].span] *= gain
-    return sub.kernel.residuals(shape, np.tile(weights, (len(bounds), 1)), bounds)
-
-
-def _responses(sub: Subproblem, bounds: Sequence[Bound]) -> tuple[Array, Array]:
-    """Each task's load, and what its operator makes of one fixed function."""
-    loads = _loads(sub, bounds)
-    return loads, _loads(sub, bounds, gain=1) - loads
-
-
-def _agree(responses: Array, known: Array) -> list[bool]:
-    return (np.linalg.norm(responses - known, axis=-1) <= 1e-10 * np.linalg.norm(known)).tolist()
+    return bool(loads.of(probe_tasks(family.parameters)).fits.all())

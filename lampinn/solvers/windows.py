@@ -1,7 +1,8 @@
 """The one form of every solution: windows of time, each a sum of networks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from lampinn.problem.numeric import numeric
 from lampinn.problem.terms import Array, Points, Scales, Task
 
 CHUNK = 1 << 15  # points evaluated at once, which bounds the memory
+
+Orders = Sequence[tuple[int, ...]]  # of derivatives, along each coordinate
 
 
 class Networks(NamedTuple):
@@ -37,27 +40,23 @@ class Window:
     start: float
     end: float
     scales: Scales
-    networks: tuple[Networks, ...]
+    networks: Sequence[Networks]
 
-    def jets(self, family: Family, xs: Array, orders: list[tuple[int, ...]], backend: str) -> Array:
+    def jets(self, family: Family, xs: Array, orders: Orders, backend: str) -> Array:
         """The fields' derivatives [F, C, N] at the points [N, D], in the user's units."""
-        scaled = self.scales.scaled(xs)
-        total = np.zeros((len(family.fields), len(orders), len(xs)))
-        for shape, weights in self.networks:
-            found = derivatives(family, shape, weights, scaled, orders, backend=backend)
-            total += found.sum(axis=0)
-        stretch = np.prod(self.scales.half_width ** np.array(orders), axis=1)
-        total *= (self.scales.amplitude[:, None] / stretch)[..., None]
-        total[:, [not any(order) for order in orders]] += self.scales.offset[:, None, None]
+        scales = self.scales
+        total = self.scaled_jets(family, scales.scaled(xs), orders, backend)
+        total *= (scales.amplitude[:, None] / (scales.half_width**orders).prod(axis=1))[..., None]
+        for channel, order in enumerate(orders):
+            if not any(order):
+                total[:, channel] += scales.offset[:, None]
         return total
 
-
-def windows_of(family: Family, windows: Sequence[Window], xs: Array) -> np.ndarray:
-    """The index of each point's window."""
-    if len(windows) == 1:
-        return np.zeros(len(xs), int)
-    starts = [window.start for window in windows[1:]]
-    return np.searchsorted(starts, xs[:, family.coordinates.index(family.time)], side="right")
+    def scaled_jets(self, family: Family, scaled: Array, orders: Orders, backend: str) -> Array:
+        total = np.zeros((len(family.fields), len(orders), len(scaled)))
+        for shape, weights in self.networks:
+            total += derivatives(family, shape, weights, scaled, orders, backend=backend).sum(0)
+        return total
 
 
 def values_of(
@@ -69,27 +68,40 @@ def values_of(
     backend: str,
 ) -> Array:
     """[expressions, N]: any expressions in the fields, coordinates, parameters and point values."""
+    orders, places, function = _compiled(expressions, family, tuple(points.values))
+    parameters = [np.float64(task[name]) for name in family.parameter_names]
+    values = np.empty((len(expressions), len(points)))
+    for window, rows in _chunks(family, windows, points.coordinates):
+        xs, given = points.coordinates[rows], (column[rows] for column in points.values.values())
+        jets = window.jets(family, xs, orders, backend)
+        with np.errstate(all="ignore"):
+            results = function(*(jets[place] for place in places), *xs.T, *parameters, *given)
+        for row, result in zip(values, results, strict=True):
+            row[rows] = result
+    return values
+
+
+@lru_cache(maxsize=256)
+def _compiled(
+    expressions: tuple[sp.Expr, ...], family: Family, given: tuple[sp.Symbol, ...]
+) -> tuple[Orders, list[tuple[int, int]], Callable[..., list[Array]]]:
+    """The derivatives needed, each jet's field and place among them, and a function of the jets."""
     jets = jets_of(expressions)
     wanted = [orders_of(jet, family.coordinates) for jet in jets]
     orders = sorted({(0,) * len(family.coordinates), *wanted}, key=lambda each: (sum(each), each))
     fields = [family.fields.index(field_of(jet)) for jet in jets]
-    channels = [orders.index(order) for order in wanted]
-    function = numeric(
-        expressions, (*jets, *family.coordinates, *family.parameters, *points.values)
-    )
-    parameters = [np.float64(task[name]) for name in family.parameter_names]
+    places = list(zip(fields, map(orders.index, wanted), strict=True))
+    arguments = (*jets, *family.coordinates, *family.parameters, *given)
+    return orders, places, numeric(expressions, arguments)
 
-    values = np.empty((len(expressions), len(points)))
-    owners = windows_of(family, windows, points.coordinates)
-    for index, window in enumerate(windows):
-        owned = np.flatnonzero(owners == index)
-        for start in range(0, len(owned), CHUNK):
-            rows = owned[start : start + CHUNK]
-            xs = points.coordinates[rows]
-            found = window.jets(family, xs, orders, backend)[fields, channels]
-            given = (column[rows] for column in points.values.values())
-            with np.errstate(all="ignore"):
-                results = function(*found, *xs.T, *parameters, *given)
-            for row, result in zip(values, results, strict=True):
-                row[rows] = result
-    return values
+
+def _chunks(
+    family: Family, windows: Sequence[Window], xs: Array
+) -> list[tuple[Window, slice | np.ndarray]]:
+    """Each window with its points' rows, a few at a time."""
+    if len(windows) == 1:
+        return [(windows[0], slice(start, start + CHUNK)) for start in range(0, len(xs), CHUNK)]
+    times = xs[:, family.coordinates.index(family.time)]
+    owners = np.searchsorted([window.start for window in windows[1:]], times, side="right")
+    owned = [(window, np.flatnonzero(owners == index)) for index, window in enumerate(windows)]
+    return [(w, rows[i : i + CHUNK]) for w, rows in owned for i in range(0, len(rows), CHUNK)]

@@ -87,7 +87,7 @@ class Layout:
     def _chosen_values(self, solution: Solution) -> list[float]:
         if not self.chosen:
             return []
-        expressions = tuple(solution.quantities[name] for name in self.chosen)
+        expressions = tuple(self.family.quantities[name] for name in self.chosen)
         if self.points is not None:
             return solution.masked_values(expressions, self.points).ravel().tolist()
         values = solution.masked_values(expressions, _covering(self.family, solution.parameters))

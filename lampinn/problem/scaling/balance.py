@@ -11,7 +11,7 @@ from lampinn.problem.scaling.offsets import is_one_sided, prescribed_ranges, res
 
 LOWEST_MODE = math.pi / 2  # its wavenumber, times the half-width
 # As shares of a field's offset: what is mere round-off, and the least amplitude that outweighs it.
-_ROUND_OFF, _FINEST = 1e-13, 1e-10
+_ROUND_OFF, FINEST = 1e-13, 1e-10
 
 
 @dataclass(eq=False, slots=True)
@@ -55,7 +55,7 @@ class Balance:
         self._pass_on(fallback)
         self._bear_shared_loads()
         for field, offset in enumerate(self.offset):
-            self._raise(field, _FINEST * abs(offset))
+            self._raise(field, FINEST * abs(offset))
 
     def to_bear(self, row: Row, field: int) -> float:
         """The amplitude at which the field alone bears the row's load."""

@@ -1,0 +1,68 @@
+"""Solutions as combinations of a few load cases, which are evaluated once for all of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from lampinn.kernels import derivatives
+from lampinn.problem.family import Family
+from lampinn.problem.terms import Array
+from lampinn.solvers.spaces import with_heads
+from lampinn.solvers.windows import Networks, Orders, Window
+
+_MOST_TABULATED = 2**21  # numbers in one table
+_CHUNK = 1024  # points whose features are held at once
+
+
+@dataclass(frozen=True, eq=False)
+class LoadCases:
+    pool: list[Networks]
+    heads: Array  # [cases, unknowns], over the pool's features
+
+
+@dataclass(frozen=True, eq=False)
+class Combination(Sequence[Networks]):
+    """Its networks are made only if they are asked for, which few rows of a table do."""
+
+    cases: LoadCases
+    factors: Array  # [cases]
+
+    @cached_property
+    def _networks(self) -> list[Networks]:
+        return with_heads(self.cases.pool, self.factors @ self.cases.heads)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._networks[index]
+
+    def __len__(self) -> int:
+        return len(self._networks)
+
+
+@dataclass(frozen=True, eq=False)
+class CombinedWindow(Window):
+    networks: Combination
+
+    def scaled_jets(self, family: Family, scaled: Array, orders: Orders, backend: str) -> Array:
+        factors, shape = self.networks.factors, (len(family.fields), len(orders), len(scaled))
+        if not 0 < len(factors) * np.prod(shape) <= _MOST_TABULATED:
+            return super().scaled_jets(family, scaled, orders, backend)
+        table = _table(self.networks.cases, family, scaled.tobytes(), tuple(orders), backend)
+        return (factors @ table).reshape(shape)
+
+
+@lru_cache(maxsize=8)
+def _table(cases: LoadCases, family: Family, points: bytes, orders: Orders, backend: str) -> Array:
+    """[cases, F * C * N]"""
+    scaled = np.frombuffer(points).reshape(-1, len(family.coordinates))
+    heads = cases.heads.reshape(len(cases.heads) * len(family.fields), -1)
+    table = np.empty((len(heads), len(orders), len(scaled)))
+    for start in range(0, len(scaled), _CHUNK):
+        xs = scaled[start : start + _CHUNK]
+        parts = (derivatives(family, *each, xs, orders, True, backend) for each in cases.pool)
+        features = np.concatenate([part.reshape(-1, *part.shape[2:]) for part in parts])
+        table[..., start : start + _CHUNK] = np.tensordot(heads[:, :-1], features, 1)
+    table[:, [not any(order) for order in orders]] += heads[:, -1, None, None]
+    return table.reshape(len(cases.heads), -1)
