@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
+from sympy.core.relational import Relational
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from lampinn.errors import InputError
@@ -66,6 +67,7 @@ def worked_out(value: Any, what: str) -> sp.Expr:
     expression = as_expression(value, what)
     check_size(expression, what)
     if expression.has(sp.Derivative, sp.Sum, sp.Subs, sp.UnevaluatedExpr):
+        _refuse_derivatives_of_jumps(expression, what)
         expression = _with_real_fields(expression.doit())
     expression = expression.replace(
         lambda node: node.func in _RECIPROCALS and node.has(AppliedUndef),
@@ -80,6 +82,20 @@ def worked_out(value: Any, what: str) -> sp.Expr:
     expression = expression.xreplace(idle | {a: b for a, b in doubles.items() if a != b})
     check_size(expression, what)
     return expression
+
+
+def _refuse_derivatives_of_jumps(expression: sp.Expr, what: str) -> None:
+    """SymPy would drop their impulses."""
+    for derivative in expression.atoms(sp.Derivative):
+        for switch in derivative.expr.atoms(Relational):
+            sides = [derivative.expr.xreplace({switch: side}) for side in (sp.true, sp.false)]
+            jump = sp.nsimplify((sides[0] - sides[1]).doit(), rational=True)
+            impulse = sp.DiracDelta(sp.nsimplify(switch.lhs - switch.rhs, rational=True))
+            if switch.has(*derivative.variables) and not _is_idle(impulse, jump * impulse):
+                raise InputError(
+                    f"{what} differentiates a Piecewise that jumps where {switch} ends. That needs "
+                    "an interface: declare what stands under the derivative as a field of its own"
+                )
 
 
 def _with_real_fields(expression: sp.Expr) -> sp.Expr:

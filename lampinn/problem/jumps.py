@@ -29,11 +29,13 @@ _LEAST_JUMP = 1e-3
 def doubtful_jumps(family: "Family") -> Iterator[str]:
     """Warnings of jumps under a first derivative. Under a higher one, they are refused."""
     for index, form in enumerate(forms_of(family, family.equations), start=1):
+        higher = [s for s, o in zip(form.slopes, form.orders, strict=True) if sum(o) > 1]
+        # A kink in a coefficient under a derivative rightly leaves a jump one order lower.
+        first_order, kinked = not higher, any(slope.has(*SWITCHES) for slope in higher)
         for jet, orders in enumerate(form.orders):
             axes = [a for a, x in enumerate(family.coordinates) if orders[a] and x != family.time]
-            # With a second field, a first derivative beside a jump is how a flux is declared.
-            alone = len(set(form.fields)) == 1 and max(map(sum, form.orders)) == 1
-            matters = sum(orders) > 1 or alone
+            # In a first-order system, a derivative beside a jump is how a flux is declared.
+            matters = sum(orders) > 1 or (len(set(form.fields)) == 1 if first_order else not kinked)
             if not (axes and matters and form.slopes[jet].has(*SWITCHES)):
                 continue
             if place := next(_jumps(family, form, jet, axes), None):
@@ -46,10 +48,15 @@ def doubtful_jumps(family: "Family") -> Iterator[str]:
                         f"q/k = u.diff({x}) and one for q.diff({x}). If k stands outside the "
                         "derivative, divide the equation by it"
                     )
+                cure = (
+                    "declare the product as the field; otherwise divide by k"
+                    if first_order
+                    else "as a drift does, declare the flux as a field; otherwise all is well"
+                )
                 yield (
                     f"equation {index} has a coefficient k of a derivative in {x} that jumps at "
                     f"{place}, and the field is taken to be continuous there. If k stands under "
-                    "the derivative, declare the product as the field; otherwise divide by k"
+                    f"the derivative, {cure}"
                 )
 
 

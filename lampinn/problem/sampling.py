@@ -1,7 +1,7 @@
 """Collocation points for a family's terms."""
 
-from collections.abc import Hashable
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from lampinn.errors import InputError
 from lampinn.problem.geometry import Domain, Part, Point, Sample
 from lampinn.problem.geometry.arguments import symbols_in
-from lampinn.problem.geometry.patches import Mask, Patch, cut, scatter
+from lampinn.problem.geometry.patches import Mask, Patch, cut, scatter, split
+from lampinn.problem.geometry.quadrature import quadrature
 from lampinn.problem.symbols import normal
 from lampinn.problem.terms import Array, Points, Task, Term
 
@@ -37,6 +38,23 @@ def sample_term(
     parts = _parts_of(family, term.where)
     found = scatter(patches_of(family.domain, term.where, task, parts), count, rng)
     return as_points(family.domain, found, term.where)
+
+
+def quadrature_points(
+    domain: Domain, over: Hashable, task: Task, steps: Sequence[Callable[[Points], Mask]] = ()
+) -> Points:
+    """A rule for the domain (None), a whole boundary or a Part.
+
+    It is made of pieces that end where any of the `steps` changes its answer.
+    """
+
+    def answer(step: Callable[[Points], Mask], xs: Array, normals: Array) -> Mask:
+        return step(as_points(domain, Sample(xs, normals, np.ones(len(xs))), over))
+
+    patches = patches_of(domain, over, task)
+    for step in steps:
+        patches = [piece for patch in patches for piece in split(patch, partial(answer, step))]
+    return as_points(domain, quadrature(patches), over)
 
 
 def is_covered_by_parts(family: "Family", boundary: str, task: Task) -> bool:

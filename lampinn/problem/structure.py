@@ -93,17 +93,23 @@ def floating_fields(family: "Family", terms: Iterable[Term]) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def step_levels(family: "Family", residuals: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
-    """Functions of place, free of the fields, at whose zeros a source or coefficient steps."""
-    whole = sp.Tuple(*residuals)
+def switch_levels(expressions: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
+    """The functions at whose zeros any of the expressions steps."""
+    whole = sp.Tuple(*expressions)
     levels = {switch.lhs - switch.rhs for switch in whole.atoms(sp.core.relational.Relational)}
     levels |= {switch.args[0] for switch in whole.atoms(sp.Heaviside, sp.sign)}
     levels |= {
         sp.sin(sp.pi * stair.args[0]) for stair in whole.atoms(sp.floor, sp.ceiling, sp.frac)
     }
     levels |= {sp.sin(sp.pi * saw.args[0] / saw.args[1]) for saw in whole.atoms(sp.Mod)}
-    placed = (each for each in levels if each.has(*family.coordinates) and not jets_of([each]))
-    return tuple(sorted(placed, key=sp.default_sort_key))
+    return tuple(sorted(levels, key=sp.default_sort_key))
+
+
+@lru_cache(maxsize=256)
+def step_levels(family: "Family", residuals: tuple[sp.Expr, ...]) -> tuple[sp.Expr, ...]:
+    """Functions of place, free of the fields, at whose zeros a source or coefficient steps."""
+    levels = switch_levels(residuals)
+    return tuple(each for each in levels if each.has(*family.coordinates) and not jets_of([each]))
 
 
 def switching_parameters(family: "Family") -> set[Parameter]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from lampinn.problem.sampling import quadrature_points
 from lampinn.problem.structure import floating_fields
-from lampinn.solvers.solution import quadrature_points
 from lampinn.solvers.subproblem import Problem
 from lampinn.solvers.windows import Window, values_of
 
@@ -21,7 +21,7 @@ def centred(problem: Problem, windows: Sequence[Window]) -> tuple[Window, ...]:
     family, task, free = problem.family, problem.task, floating(problem)
     if not free.any():
         return tuple(windows)
-    points = quadrature_points(family, None, task)
+    points = quadrature_points(family.domain, None, task)
     values = values_of(family.fields, family, task, windows, points, problem.backend)
     means = np.where(free, np.average(values, axis=1, weights=points.weights), 0)
     return tuple(

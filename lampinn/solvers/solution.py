@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
 from lampinn.problem.family import Family
-from lampinn.problem.geometry.quadrature import quadrature
+from lampinn.problem.geometry.patches import Mask
 from lampinn.problem.measurements import Data
-from lampinn.problem.sampling import as_points, patches_of
-from lampinn.problem.symbols import name_of
+from lampinn.problem.sampling import quadrature_points
+from lampinn.problem.structure import switch_levels
+from lampinn.problem.symbols import Integral, name_of
 from lampinn.problem.terms import Array, Points, Task
 from lampinn.solvers.queries import Outside, stacked
 from lampinn.solvers.windows import CHUNK, Networks, Window, values_of
@@ -78,11 +79,7 @@ class Solution:
 
     @cached_property
     def integrals(self) -> dict[str, float]:
-        found = {}
-        for name, integral in self.family.integrals.items():
-            points = quadrature_points(self.family, integral.over, self.parameters)
-            found[name] = float(self.values((integral.expression,), points)[0] @ points.weights)
-        return found
+        return {name: self._integral(each) for name, each in self.family.integrals.items()}
 
     def sensitivity(
         self, name: str, parameter: Any, points: Mapping[Any, ArrayLike] | None = None
@@ -151,6 +148,14 @@ class Solution:
         backend = self._local_backend
         return values_of(expressions, self.family, self.parameters, self.windows, points, backend)
 
+    def _integral(self, integral: Integral) -> float:
+        def is_above(level: sp.Expr, points: Points) -> Mask:
+            return self.values((level,), points)[0] > 0
+
+        steps = [partial(is_above, level) for level in switch_levels((integral.expression,))]
+        points = quadrature_points(self.family.domain, integral.over, self.parameters, steps)
+        return float(self.values((integral.expression,), points)[0] @ points.weights)
+
     def _derivative(self, measure: Callable[["Solution"], Any], parameter: str) -> Any:
         if self.status == "diverged":
             return measure(self)
@@ -179,8 +184,3 @@ class Solution:
                     f"{name!r} is not among the fields and outputs: {', '.join(known)}"
                 )
         return {name: known[name] for name in listed}
-
-
-def quadrature_points(family: Family, over: Any, task: Task) -> Points:
-    """A rule for the domain (None), a whole boundary or a Part."""
-    return as_points(family.domain, quadrature(patches_of(family.domain, over, task)), over)

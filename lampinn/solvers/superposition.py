@@ -86,9 +86,8 @@ class Superposition:
         spread = check.spread(response.fields, errors)
         # Whether a faint field is a constant goes by its own scale, not by those of the others.
         scale = np.tile(spread.amplitude, (len(loads), 1))
-        for index in np.flatnonzero(
-            (fits & (spread.deviation < _FAINT * scale).any(1))[: len(tasks)]
-        ):
+        faint = fits & (spread.deviation < _FAINT * scale).any(axis=1)
+        for index in np.flatnonzero(faint[: len(tasks)]):
             declared = task_scales(sub.family, tasks[index]).amplitude
             scale[index] *= np.minimum(1, declared / amplitude[index])
         relative = np.where(fits, replace(spread, amplitude=scale).relative, math.inf)

@@ -87,6 +87,7 @@ REFUSED = {
     "need an equation each": lambda: square(STOKES[:2], [u - y, v]),
     "jumps at x = 0.4.* needs an interface": lambda: line((LAYERS * w.diff(x)).diff(x)),
     "jumps at x = 0.3": lambda: line((sp.Piecewise((k, x < 0.3), (j, True)) * w.diff(x)).diff(x)),
+    "differentiates a Piecewise that jumps": lambda: line(sp.Derivative(w.diff(x) - LAYERS, x)),
     "jumps at w = 350": lambda: line(
         (sp.Piecewise((2.2, w < 350), (0.6, True)) * w.diff(x)).diff(x), w - 300, w - 400
     ),
@@ -157,6 +158,7 @@ DOUBTED = {
     ),
     "no effect on y_min": lambda: square(changes={"y_min": lp.normal(x) * u.diff(x)}),
     "declare the product as the field": lambda: line((LAYERS * w).diff(x), w - 1, []),
+    "declare the flux as a field": lambda: line((LAYERS * w - w.diff(x)).diff(x)),
     "is a sign wrong": lambda: evolving(h.diff(t) + k * h.diff(x, 2), PLUCKED),
 }
 
@@ -194,6 +196,9 @@ WELL_POSED = {
     "Antoine's law": lambda: line(w.diff(x, 2) + 10 ** (8 - 17306 / (w + 2334)) * w**1.2345),
     "reciprocal function": lambda: line(w.diff(x, 2) + sp.sech(w)),
     "unevaluated derivative": lambda: line(sp.Derivative((1 + w**2) * w.diff(x), x)),
+    "unevaluated derivative of a kink": lambda: line(
+        sp.Derivative(sp.Piecewise((0.3, x < 0.1), (0.2 + x, True)) * w.diff(x), x)
+    ),
     "pinned pressure": lambda: square(STOKES, [u - y, v], {lp.Point({x: 0, y: 0}): p}),
     "matrix equation": lambda: square(
         sp.Eq(sp.Matrix(ELASTIC), sp.Matrix([0, 1])), sp.Matrix([u, v])

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import meshio
 import numpy as np
 import pytest
+import sympy as sp
 
 import lampinn as lp
 from lampinn.network import Shape
@@ -70,6 +71,21 @@ def test_outside_is_nan_with_one_warning(plate):
     assert len(caught) == 1
     outside = (np.abs(xs) > 40.0001) | (np.abs(xs - 5) < 9.9999)
     np.testing.assert_array_equal(np.isnan(found["q_y"]), outside)
+
+
+def test_integrals_follow_steps_in_place_and_in_the_field():
+    u, square = lp.fields("u", x, y), lp.Box({x: (0, 1), y: (0, 1)})
+    outputs = {
+        "sensor": lp.integral(sp.Piecewise((x, abs(x - 0.3) < 0.001), (0, True)), over="y_min"),
+        "disc": lp.integral(sp.Heaviside(k / 10 - (x - 0.5) ** 2 - (y - 0.5) ** 2)),
+        "below": lp.integral(sp.Heaviside(u - 10 * x + 5) * (u.diff(x) - 10), over="y_min"),
+    }
+    conditions = dict.fromkeys(square.boundaries, u - x / 10)
+    family = lp.Family("square", square, u.diff(x, 2) + u.diff(y, 2), conditions, outputs=outputs)
+    solution = untrained(family)
+    below = -5 - solution.evaluate({x: 0, y: 0})["u"]
+    expected = {"sensor": 0.3 * 0.002, "disc": 0.2 * np.pi, "below": below}
+    assert solution.integrals == pytest.approx(expected, rel=1e-6)
 
 
 def test_integrals_obey_the_divergence_theorem(plate):

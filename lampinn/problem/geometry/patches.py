@@ -145,8 +145,8 @@ def chain(simplices: Simplices) -> list[Patch]:
     return [Patch(dimension, float(totals[-1]), place, simplices=simplices)]
 
 
-def product(first: Patch, second: Patch, split: int) -> Patch:
-    """`split` is the number of coordinates of `first`."""
+def product(first: Patch, second: Patch, first_count: int) -> Patch:
+    """`first_count` is the number of coordinates of `first`."""
 
     def place(unit: Array) -> tuple[Array, Array]:
         left = first.place(unit[:, : first.dimension])
@@ -155,7 +155,7 @@ def product(first: Patch, second: Patch, split: int) -> Patch:
 
     def keep(coordinates: Array, normals: Array) -> Mask:
         kept = np.ones(len(coordinates), bool)
-        for factor, axes in ((first, slice(split)), (second, slice(split, None))):
+        for factor, axes in ((first, slice(first_count)), (second, slice(first_count, None))):
             if factor.keep:
                 kept &= factor.keep(coordinates[:, axes], normals[:, axes])
         return kept
@@ -191,6 +191,14 @@ def turned(patch: Patch, order: list[int], sign: float) -> Patch:
 def cut(patches: Sequence[Patch], test: Test) -> list[Patch]:
     """What passes `test`. Curves are trimmed exactly, so their points follow a parameter."""
     return [piece for patch in patches for piece in _cut(patch, test)]
+
+
+def split(patch: Patch, test: Test) -> list[Patch]:
+    """What passes `test` and what fails it. A mesh stays whole: no line runs through its cells."""
+    if patch.dimension > 1 and any(part.simplices for part in (patch, *patch.factors)):
+        return [patch]
+    passing, failing = _cut(patch, test), _cut(patch, lambda *place: ~test(*place))
+    return passing + failing if passing and failing else [patch]
 
 
 def _cut(patch: Patch, test: Test) -> list[Patch]:
