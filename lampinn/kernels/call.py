@@ -73,15 +73,17 @@ class AdamState:
     steps: int = 0
 
 
+Betas = tuple[float, float]  # what each step keeps of those two means
+ADAM_BETAS = (0.9, 0.999)
+ADAM_EPSILON = 1e-12  # well under the gradients of a scaled loss near 1e-8
+
+
 @dataclass(frozen=True)
 class AdamPlan:
     rates: Sequence[float]  # for each group; 0 freezes it
     schedule: Sequence[float]  # for each step, a factor on the rates
     tied: bool  # every task steps along the sum of all their gradients
-
-
-ADAM_BETAS = (0.9, 0.999)
-ADAM_EPSILON = 1e-12  # well under the gradients of a scaled loss near 1e-8
+    betas: Betas = ADAM_BETAS
 
 
 class Backend(Protocol):

@@ -10,7 +10,7 @@ from lampinn.arrays import Buffer, empty, is_tensor, like, precision_of
 from lampinn.kernels import ir
 from lampinn.kernels.backends import Dispatcher
 from lampinn.kernels.binding import Bound, term_values, to_blocks
-from lampinn.kernels.call import AdamPlan, AdamState, Call
+from lampinn.kernels.call import ADAM_BETAS, AdamPlan, AdamState, Betas, Call
 from lampinn.kernels.lowering import Space, lower
 from lampinn.network import Groups, Shape, periodic_axes
 from lampinn.problem.family import Family
@@ -118,6 +118,7 @@ class Kernel:
         schedule: Sequence[float],
         state: AdamState | None = None,
         tied: bool = False,
+        betas: Betas = ADAM_BETAS,
     ) -> tuple[Buffer, AdamState]:
         """Trains `weights` in place, and returns the loss [T, steps] before each step.
 
@@ -132,7 +133,7 @@ class Kernel:
             raise ValueError("This Adam state belongs to other weights.")
         if len(schedule) == 0:
             return empty(weights, len(bounds), 0), state
-        plan = AdamPlan([float(r) for r in rates], [float(factor) for factor in schedule], tied)
+        plan = AdamPlan(list(map(float, rates)), list(map(float, schedule)), tied, betas)
         losses = self._dispatcher.run(lambda backend: backend.adam(call, plan, state))
         state.steps += len(schedule)
         writable = weights.detach() if is_tensor(weights) else weights

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from lampinn.arrays import Buffer, address, empty
-from lampinn.kernels.call import ADAM_BETAS, ADAM_EPSILON, AdamPlan, AdamState, Call, Output
+from lampinn.kernels.call import ADAM_EPSILON, AdamPlan, AdamState, Call, Output
 from lampinn.network import Groups, Shape
 
 _MOST_GROUPS = 290  # of the largest network that `Shape` allows
@@ -94,7 +94,7 @@ class NativeBackend(ABC):
     def adam(self, call: Call, plan: AdamPlan, state: AdamState) -> Buffer:
         job = self._job(call, Mode.ADAM, tuple(rate != 0 for rate in plan.rates))
         job.steps, job.tied = len(plan.schedule), plan.tied
-        (job.beta1, job.beta2), job.epsilon = ADAM_BETAS, ADAM_EPSILON
+        (job.beta1, job.beta2), job.epsilon = plan.betas, ADAM_EPSILON
         job.rates[: len(plan.rates)] = plan.rates
         # Each step's factor on the rates, and on the root of the second moment, bias corrected.
         step = state.steps + np.arange(1, job.steps + 1)

@@ -13,7 +13,8 @@ from torch import Tensor
 from lampinn.arrays import Buffer, as_tensor
 from lampinn.kernels import ir
 from lampinn.kernels.binding import Block
-from lampinn.kernels.call import ADAM_BETAS, ADAM_EPSILON, AdamPlan, AdamState, Call, Output
+from lampinn.kernels.call import AdamPlan, AdamState, Call, Output
+from lampinn.kernels.torch_adam import Moments, adam_step
 from lampinn.kernels.torch_printer import evaluate
 from lampinn.network import Groups, input_features
 
@@ -151,16 +152,17 @@ class TorchBackend:
         shape, weights = call.shape, as_tensor(call.weights)
         groups = tuple(rate != 0 for rate in plan.rates)
         rates = self.array(shape.spread(plan.rates), call.precision)
-        (mean, square), (beta1, beta2) = as_tensor(state.moments), ADAM_BETAS
-        history = []
-        for step, factor in enumerate(plan.schedule, state.steps + 1):
+        moments, history = as_tensor(state.moments), []
+        for step, factor in enumerate(plan.schedule, state.steps):
             losses, gradient = self.gradient(call, groups)
             if plan.tied:
-                gradient = gradient.sum(0).expand_as(gradient)
-            mean.copy_(mean.lerp(gradient, 1 - beta1).where(rates != 0, mean))
-            square.copy_(square.lerp(gradient.square(), 1 - beta2).where(rates != 0, square))
-            spread = (square / (1 - beta2**step)).sqrt() + ADAM_EPSILON
-            weights -= factor * rates * mean / (1 - beta1**step) / spread
+                gradient = gradient.sum(0).repeat(len(gradient), 1)
+            # torch's Adam has one rate for a tensor, so it gives the move at a rate of 1.
+            move, updated = torch.zeros_like(weights), moments.clone()
+            own = Moments(updated[0], updated[1], weights.new_tensor(step, dtype=torch.float32))
+            adam_step([move], [gradient], [own], 1.0, plan.betas)
+            moments.copy_(updated.where(rates != 0, moments))
+            weights += factor * rates * move
             if groups[-1]:
                 weights[:, shape.routing].clamp_(0, 1)
             history.append(losses)

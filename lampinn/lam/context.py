@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from lampinn.errors import InputError
 from lampinn.kernels.differentiable import layers_of, module_losses
-from lampinn.lam.adam import Adam
+from lampinn.kernels.torch_adam import Adam
 from lampinn.lam.clusters import Clusterer
 from lampinn.lam.engine import FORWARD_COST, Counts, Engine, schedule
 from lampinn.lam.first_layer import FirstLayer, choose_first_layer, seeded
@@ -170,8 +170,8 @@ class Context(Engine):
                 f"A group of parameters takes 'params' and 'lr', not {unknown[0]!r}: all methods "
                 "share one Adam. Add a penalty to the objective, or use your own optimiser."
             )
-        optimiser = Adam([(group["params"], group.get("lr", rate)) for group in groups])
-        history = []
+        rated = [(group["params"], group.get("lr", rate)) for group in groups]
+        optimiser, history = Adam(rated, self.settings.betas), []
         for step, factor in enumerate(schedule(steps).tolist()):
             values = objective(step)
             optimiser.step(values, factor)

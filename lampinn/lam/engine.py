@@ -40,7 +40,7 @@ class Engine:
     """Weights are [T, shape.size], one row for each of T tasks. `draw` numbers the point sets.
 
     With several `draws`, the numbers move on every few steps, so that no front can hide between
-    the points of one set.
+    the points of one set. Two numbers then give different points at any one step.
     """
 
     def __init__(
@@ -157,7 +157,9 @@ class Engine:
             until_turn = STEPS_PER_DRAW - self.steps_taken % STEPS_PER_DRAW
             stop = start + (min(chunk, until_turn) if self.draws > 1 else chunk)
             bounds, part = self.bounds(tasks, draw, interior), factors[start:stop]
-            losses, state = self.kernel.adam(shape, weights, bounds, rates, part, state, tied)
+            losses, state = self.kernel.adam(
+                shape, weights, bounds, rates, part, state, tied, self.settings.betas
+            )
             history[:, start:stop], start = losses.numpy(force=True), stop
             self.steps_taken += len(part)
             self.advance(losses.numel())

@@ -67,10 +67,17 @@ class Settings:
     meta_rate: float = _rate(3e-4, "Adam's rate while the meta network trains alone.")
     transfer_rate: float = _rate(1e-2, "Adam's rate on a new task.")
     routing_rate: float = _rate(0.1, "Adam's rate for the routing weights.")
+    beta1: float = _number(0.9, 0, 0.9999, "What Adam keeps of its mean gradient at each step.")
+    # The usual 0.999 remembers the first, large gradients for a whole run, and so crawls.
+    beta2: float = _number(0.95, 0, 0.9999, "What Adam keeps of its mean squared gradient.")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
             object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
+
+    @property
+    def betas(self) -> tuple[float, float]:
+        return self.beta1, self.beta2
 
 
 # How each preset differs from the values above.

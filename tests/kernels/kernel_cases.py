@@ -253,10 +253,10 @@ def check_linearisation(case, backend, dtype):
 
 
 @cache
-def _adam_trajectory(case, rates, schedule, tied):
+def _adam_trajectory(case, rates, schedule, tied, betas):
     """The losses [T, steps] and the last weights of the two ragged tasks, by torch's Adam."""
     groups = [part.clone() for part in case.weights[1:].split(case.shape.group_sizes, 1)]
-    adam = torch.optim.Adam([{"params": group} for group in groups], eps=ADAM_EPSILON)
+    adam = torch.optim.Adam([{"params": group} for group in groups], betas=betas, eps=ADAM_EPSILON)
     history = []
     for factor in schedule:
         pairs = [case.true_gradient(*task) for task in enumerate(torch.cat(groups, 1), 1)]
@@ -281,11 +281,12 @@ def check_adam(case, backend, dtype):
     rates = [*rng.uniform(5e-4, 2e-3, len(shape.layers)).tolist(), 0.3]
     frozen = rng.integers(len(shape.layers))
     rates[frozen], schedule = 0.0, (0.5, 1.0, 0.8, 0.3)
+    betas = tuple(rng.uniform((0.8, 0.9), (0.95, 0.999)).tolist())
 
-    first, state = kernel.adam(shape, weights, bounds, rates, schedule[:3], tied=tied)
-    second, _ = kernel.adam(shape, weights, bounds, rates, schedule[3:], state, tied)
+    first, state = kernel.adam(shape, weights, bounds, rates, schedule[:3], None, tied, betas)
+    second, _ = kernel.adam(shape, weights, bounds, rates, schedule[3:], state, tied, betas)
 
-    history, trained = _adam_trajectory(case, tuple(rates), schedule, tied)
+    history, trained = _adam_trajectory(case, tuple(rates), schedule, tied, betas)
     assert_close(torch.cat([first, second], 1), history, dtype)
     assert_close(weights, trained, dtype)
     span = shape.layers[frozen].span

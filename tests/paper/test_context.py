@@ -31,7 +31,7 @@ def routed(context):
 
 @pytest.mark.parametrize("draws", [1, 2])
 def test_the_native_and_the_python_loop_take_the_same_steps(new_context, draws):
-    context = new_context(draws=draws, precision="float64", routing_rate=0.3)
+    context = new_context(draws=draws, precision="float64", routing_rate=0.3, beta1=0.8, beta2=0.9)
     shape, weights = routed(context)
     native, copied = (context.network(weights, shape) for _ in range(2))
     for network in (native, copied):

@@ -29,12 +29,12 @@ class Parameterised(nn.Module):
     @cached_property
     def modulations(self) -> Tensor:
         """The weights' slopes in each of the decoder's singular values and last hidden biases."""
-        weights, layers, pad = self.weights.detach(), self.shape.layers, nn.functional.pad
+        weights, layers = self.weights.detach(), self.shape.layers
         parts = [(layers[-2].bias, torch.eye(self.shape.width).to(weights))]
         for layer in layers[self.shape.input_depth : -1]:
             left, _, right = torch.linalg.svd(weights[layer.weight].view(layer.fan_out, -1))
             parts.append((layer.weight, torch.einsum("ik,kj->kij", left, right).flatten(1)))
-        return torch.cat([pad(rows, (at.start, len(weights) - at.stop)) for at, rows in parts])
+        return torch.cat([shifted(torch.zeros_like(weights), at, rows) for at, rows in parts])
 
     def modulated(self, start: Tensor, amounts: Tensor) -> Tensor:
         return start + amounts @ self.modulations
