@@ -13,7 +13,7 @@ MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 _SPACED_GROUP = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_BEFORE_THREE_DIGITS = re.compile(r"([.,])\d{3}\s")
+_BEFORE_THREE_DIGITS = {mark: re.compile(rf"\{mark}\d{{3}}(?![\deE])") for mark in ".,"}
 _WITH_MARK = {
     mark: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})"
@@ -46,15 +46,19 @@ def parse_number(text: str, decimal_mark: DecimalMark) -> float:
 
 def plain_numbers(texts: Sequence[str], decimal_mark: DecimalMark) -> NDArray[np.float64] | None:
     """What `parse_number` gives, but quickly. None unless all are numbers without groups."""
-    joined = " ".join(texts) + " "
-    in_doubt = set(_BEFORE_THREE_DIGITS.findall(joined))
-    if "_" in joined or any(decimal_mark(mark) != mark for mark in in_doubt):
+    joined = " ".join(texts)
+    if "_" in joined or any(is_in_doubt(joined, mark, decimal_mark) for mark in ".,"):
         return None
     try:
         values = np.array([t.replace(",", ".") for t in texts] if "," in joined else texts, float)
     except ValueError:
         return None
     return values if np.isfinite(values).all() else None
+
+
+def is_in_doubt(text: str, mark: str, decimal_mark: DecimalMark) -> bool:
+    """Whether the mark may group thousands anywhere in the text."""
+    return bool(_BEFORE_THREE_DIGITS[mark].search(text)) and decimal_mark(mark) != mark
 
 
 def is_number(text: str) -> bool:

@@ -23,7 +23,10 @@ def write_columns(path: StrPath, names: Sequence[str], chunks: Iterable[Sequence
         writer = csv.writer(file)
         writer.writerow(_texts(names))
         for columns in chunks:
-            writer.writerows(zip(*map(_texts, columns), strict=True))
+            if all(isinstance(column, np.ndarray) for column in columns):
+                file.write(_lines(np.column_stack(columns)))
+            else:
+                writer.writerows(zip(*map(_texts, columns), strict=True))
 
 
 @contextmanager
@@ -56,14 +59,17 @@ def _new_file(path: StrPath) -> Iterator[TextIO]:
 
 
 def _texts(column: Column) -> Iterable[str]:
-    if not isinstance(column, np.ndarray):
-        return map(_inert, column)
-    # orjson finds the same shortest digits as repr, fifteen times as fast.
-    listed = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
-    texts = listed.decode()[1:-1].split(",")
-    for index in np.flatnonzero(~np.isfinite(column)):
-        texts[index] = str(column[index])
-    return texts
+    return (
+        _lines(column[:, None]).split() if isinstance(column, np.ndarray) else map(_inert, column)
+    )
+
+
+def _lines(rows: NDArray[np.float64]) -> str:
+    """orjson finds the same shortest digits as repr, fifteen times as fast."""
+    listed = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    text = f"{listed[2:-1]},[".replace("],[", "\r\n") if len(rows) else ""
+    others = rows[~np.isfinite(rows)].tolist()  # which JSON lacks
+    return text.replace("null", "{}").format(*others) if others else text
 
 
 def _inert(text: str) -> str:

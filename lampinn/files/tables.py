@@ -4,23 +4,30 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
-from lampinn.files.numerals import decimal_marks, is_number, parse_number, plain_numbers
+from lampinn.files.numerals import (
+    decimal_marks,
+    is_in_doubt,
+    is_number,
+    parse_number,
+    plain_numbers,
+)
 
 # The first wins a tie, which leaves the decimal commas of a single column whole.
 SEPARATORS = (";", "\t", ",", "|", " ")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 MAX_TITLE_ROWS = 100
-CHUNK_ROWS = 512
+CHUNK_ROWS = 4096
 BLOCK_BYTES = 2**16
 TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
 
@@ -28,6 +35,7 @@ TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
 class Row(NamedTuple):
     line: int
     cells: list[str]  # one a column
+    end: int  # its last line, as a cell in quotes may have several
 
 
 class Columns(NamedTuple):
@@ -35,11 +43,19 @@ class Columns(NamedTuple):
     lines: NDArray[np.int64]
 
 
+class Chunk(NamedTuple):
+    """Some rows, column by column."""
+
+    values: dict[str, NDArray[np.float64]]
+    lines: Sequence[int]
+    columns: list[NDArray[np.float64] | Sequence[str]]  # `values`, and the others' texts
+
+
 class Table:
     """A table whose header is the first row with the `required` names, in any letter case.
 
     Those and the `wanted` names are spelt in `columns` as they were asked for; other columns keep
-    their titles. Each iteration reads the file anew, a row at a time.
+    their titles. Each iteration reads the file anew.
     """
 
     def __init__(self, path: StrPath, required: Sequence[str], wanted: Sequence[str] = ()) -> None:
@@ -58,13 +74,60 @@ class Table:
             raise InputError(f"{self.path} has no rows under its header")
 
     def __iter__(self) -> Iterator[Row]:
+        return self._checked(self._all_rows(self._separator))
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Rows are checked one by one only where a chunk is not plain."""
+        with self._opened() as file:
+            done = len(list(islice(file, self._header.end)))
+            while lines := list(islice(file, CHUNK_ROWS)):
+                if chunk := self._plain(lines, done):
+                    done += len(lines)
+                    yield chunk
+                    continue
+                rows = list(
+                    islice(self._rows(chain(lines, file), self._separator, done), len(lines))
+                )
+                done = rows[-1].end if rows else done
+                if rows := list(self._checked(rows)):
+                    values = {name: self._column(rows, name) for name in self._positions}
+                    texts = zip(
+                        self.columns, zip(*(row.cells for row in rows), strict=True), strict=True
+                    )
+                    yield Chunk(values, [row.line for row in rows], [values.get(*t) for t in texts])
+
+    def _plain(self, lines: list[str], done: int) -> Chunk | None:
+        """By NumPy's reader, if each line is a whole row with numbers that mean only one thing."""
+        text, separator = "".join(lines), self._separator.strip(" ") or None
+        if not self._positions or '"' in text or "#" in text or text.isspace():
+            return None
+        kinds = [("", float if name in self._positions else object) for name in self.columns]
+        try:
+            rows = np.loadtxt(lines, kinds, comments=None, delimiter=separator, ndmin=1)
+        except ValueError:
+            return None
+        columns = [
+            [cell.lstrip(" ") for cell in rows[key]] if rows[key].dtype == object else rows[key]
+            for key in rows.dtype.names or ()
+        ]
+        values = {name: np.array(columns[position]) for name, position in self._positions.items()}
+        if (
+            len(rows) < len(lines)
+            or not all(np.isfinite(column).all() for column in values.values())
+            or (0 not in self._positions.values() and any(map(_is_total, columns[0])))
+            or is_in_doubt(text, ".", self._decimal_mark)
+        ):
+            return None
+        return Chunk(values, range(done + 1, done + 1 + len(lines)), columns)
+
+    def _checked(self, rows: Iterable[Row]) -> Iterator[Row]:
         width, header, spaced = len(self.columns), self._header, self._separator == " "
-        for row in self._rows(self._separator):
+        for row in rows:
             if row.line <= header.line or row.cells == header.cells:
                 continue
             if row.cells[0].startswith("#") and self._is_comment(row.cells):
                 continue
-            if row.cells[0].strip(" :").casefold() in TOTALS:
+            if _is_total(row.cells[0]):
                 raise self._error(row.line, "this looks like a row of totals; remove or rename it")
             if len(row.cells) != width:
                 if any(cell.strip() for cell in row.cells[max(width, len(header.cells)) :]):
@@ -75,10 +138,10 @@ class Table:
                     )
                 if len(row.cells) < width and spaced:
                     raise self._error(row.line, "a cell is missing; write NaN for an empty one")
-                row = Row(row.line, (row.cells + [""] * width)[:width])
+                row = row._replace(cells=(row.cells + [""] * width)[:width])
             yield row
 
-    def number(self, row: Row, name: str) -> float:
+    def _number(self, row: Row, name: str) -> float:
         """NaN for an empty cell, unless the column is required."""
         text = row.cells[self._positions[name]]
         try:
@@ -89,21 +152,10 @@ class Table:
             raise self._cell_error(row, f"column {name} needs a number, and has {text!r}")
         return value
 
-    def numbers(self, rows: Iterable[Row]) -> Columns:
-        """The required and wanted columns of these rows."""
-        columns, lines = {name: [np.empty(0)] for name in self._positions}, [np.empty(0, int)]
-        remaining = iter(rows)
-        while chunk := list(islice(remaining, CHUNK_ROWS)):
-            lines.append(np.array([row.line for row in chunk]))
-            for name, parts in columns.items():
-                parts.append(self._column(chunk, name))
-        values = {name: np.concatenate(parts) for name, parts in columns.items()}
-        return Columns(values, np.concatenate(lines))
-
     def _column(self, rows: list[Row], name: str) -> NDArray[np.float64]:
         position = self._positions[name]
         values = plain_numbers([row.cells[position] for row in rows], self._decimal_mark)
-        return np.array([self.number(row, name) for row in rows]) if values is None else values
+        return np.array([self._number(row, name) for row in rows]) if values is None else values
 
     def _is_comment(self, cells: list[str]) -> bool:
         """And not a design named #1, or a spreadsheet's #N/A or #DIV/0!."""
@@ -125,9 +177,11 @@ class Table:
     @cached_property
     def _marks(self) -> set[str]:
         # A search of the text spares most tables a second reading of every cell.
-        other_marks = re.compile(r"\.\d{3}\.|" + ('"' if self._separator == "," else ","))
+        other = '"' if self._separator == "," else ","
         with self.path.open(encoding=self._encoding, errors="replace") as file:
-            if self._separator != ";" and not any(map(other_marks.search, file)):
+            blocks = iter(lambda: file.read(BLOCK_BYTES) + file.readline(), "")
+            telling = (other in block or re.search(r"\.\d{3}\.", block) for block in blocks)
+            if self._separator != ";" and not any(telling):
                 return {"."}
         return decimal_marks(row.cells[i] for row in self for i in self._positions.values())
 
@@ -160,29 +214,39 @@ class Table:
         candidates = [
             (separator, row)
             for separator in SEPARATORS
-            for row in islice(self._rows(separator, strict=False), MAX_TITLE_ROWS)
+            for row in islice(self._all_rows(separator, strict=False), MAX_TITLE_ROWS)
         ]
         if not candidates:
             raise InputError(f"{self.path} is empty")
         return max(candidates, key=merit)
 
-    def _rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
-        """The rows that are not empty."""
-        with self.path.open(encoding=self._encoding, newline="") as file:
-            lines = map(_without_margins, file) if separator == " " else file
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-            done = 0
-            try:
-                for cells in reader:
-                    if "".join(cells).strip():
-                        yield Row(done + 1, cells)
-                    done = reader.line_num
-            except csv.Error as error:
-                if not strict:  # a separator that is only being tried
-                    return
+    @contextmanager
+    def _opened(self) -> Iterator[TextIO]:
+        try:
+            with self.path.open(encoding=self._encoding, newline="") as file:
+                yield file
+        except UnicodeError:
+            raise InputError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from None
+
+    def _all_rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
+        with self._opened() as file:
+            yield from self._rows(file, separator, strict=strict)
+
+    def _rows(
+        self, lines: Iterable[str], separator: str, before: int = 0, strict: bool = True
+    ) -> Iterator[Row]:
+        """The rows that are not empty, among lines that have so many `before` them."""
+        lines = map(_without_margins, lines) if separator == " " else lines
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        done = before
+        try:
+            for cells in reader:
+                first, done = done + 1, before + reader.line_num
+                if "".join(cells).strip():
+                    yield Row(first, cells, done)
+        except csv.Error as error:
+            if strict:  # and not a separator that is only being tried
                 raise self._error(done + 1, f"a quote is misplaced or unclosed ({error})") from None
-            except UnicodeError:
-                raise InputError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from None
 
     def _cell_error(self, row: Row, cause: str) -> InputError:
         if row == next(iter(self)) and not any(
@@ -193,6 +257,10 @@ class Table:
 
     def _error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}")
+
+
+def _is_total(label: str) -> bool:
+    return label.strip(" :").casefold() in TOTALS
 
 
 def _header_faults(columns: list[str], required: Sequence[str], names: list[str]) -> Iterator[str]:
@@ -231,5 +299,9 @@ def _respelt(cells: list[str], names: list[str]) -> list[str]:
 
 
 def read_columns(path: StrPath, required: Sequence[str], optional: Sequence[str] = ()) -> Columns:
-    table = Table(path, required, optional)
-    return table.numbers(table)
+    chunks = [
+        (chunk.values, np.array(chunk.lines)) for chunk in Table(path, required, optional).chunks()
+    ]
+    values, lines = zip(*chunks, strict=True)
+    joined = {name: np.concatenate([each[name] for each in values]) for name in values[0]}
+    return Columns(joined, np.concatenate(lines))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +12,8 @@ from numpy.typing import ArrayLike
 from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
 from lampinn.files.meshes import is_mesh_file, read_mesh
-from lampinn.files.table_writing import Column, write_columns
-from lampinn.files.tables import Table
+from lampinn.files.table_writing import write_columns
+from lampinn.files.tables import Table, read_columns
 from lampinn.files.vtk import write_pvd, write_vtu
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.cells import SIMPLICES, Cells, cells_of
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 Places = StrPath | Mapping[Any, ArrayLike]
 
 SERIES_LENGTH = 21
-TABLE_ROWS = 4096  # held as text at once
 
 
 class Export:
@@ -73,8 +71,8 @@ class Export:
         """One for each moment; without moments, one through space and time where they fit."""
         family, task = self.family, self.solution.parameters
         if at is not None and not _is_mesh(at):
-            given = Table(str(at), family.coordinate_names) if _is_table(at) else None
-            xs = stacked(family, given.numbers(given).values if given else at)
+            given = read_columns(str(at), family.coordinate_names).values if _is_table(at) else at
+            xs = stacked(family, given)
             xs = xs.reshape(-1, xs.shape[-1])
             yield Cells(xs, "vertex", np.arange(len(xs))[:, None])
             return
@@ -124,16 +122,12 @@ class Export:
         write_columns(path, names, ([*xs.T, *self._values(xs)] for xs in chunks))
 
     def _extend_table(self, path: Path, table: Table) -> None:
-        def chunks() -> Iterator[list[Column]]:
-            rows = iter(table)
-            while chunk := list(islice(rows, TABLE_ROWS)):
-                numbers = table.numbers(chunk).values
-                texts = zip(*(row.cells for row in chunk), strict=True)
-                own = [numbers.get(*pair) for pair in zip(table.columns, texts, strict=True)]
-                yield [*own, *self._values(stacked(self.family, numbers))]
-
+        chunks = (
+            [*chunk.columns, *self._values(stacked(self.family, chunk.values))]
+            for chunk in table.chunks()
+        )
         given = [f"{name}_given" if name in self.quantities else name for name in table.columns]
-        write_columns(path, [*given, *self.quantities], chunks())
+        write_columns(path, [*given, *self.quantities], chunks)
 
     def _time_span(self) -> tuple[float, float]:
         axis = self.family.coordinates.index(self.family.time)

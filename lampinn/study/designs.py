@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from lampinn.errors import InputError
 from lampinn.files.tables import Table
 from lampinn.lam.model import warn_out_of_range
@@ -36,14 +38,16 @@ class Designs:
         if table is None:
             yield Design(self._family.task(fixed), list(fixed.values()))
             return
-        for row in table:
-            values = {name: table.number(row, name) for name in self._varied}
-            try:
-                task = self._family.task(values | fixed)
-            except InputError as error:
-                raise InputError(f"{table.path}, line {row.line}: {error}") from None
-            cells = [values.get(*pair) for pair in zip(table.columns, row.cells, strict=True)]
-            yield Design(task, [*cells, *fixed.values()])
+        positions = {name: table.columns.index(name) for name in self._varied}
+        for chunk in table.chunks():
+            columns = [c.tolist() if isinstance(c, np.ndarray) else c for c in chunk.columns]
+            for line, *cells in zip(chunk.lines, *columns, strict=True):
+                given = {name: cells[position] for name, position in positions.items()}
+                try:
+                    task = self._family.task(given | fixed)
+                except InputError as error:
+                    raise InputError(f"{table.path}, line {line}: {error}") from None
+                yield Design(task, [*cells, *fixed.values()])
 
     def _counted_tasks(self) -> Iterator[Task]:
         for design in self:

@@ -6,6 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from lampinn import InputError
+from lampinn.files import tables
 from lampinn.files.numerals import parse_number, plain_numbers
 from lampinn.files.table_writing import write_columns, write_table
 from lampinn.files.tables import Table, read_columns
@@ -46,7 +47,7 @@ def test_every_way_of_saving_gives_the_same_table(saved, content):
     table = Table(saved(content), ["E", "nu"])
     assert table.columns == ["name", "E", "nu"]
     assert [row.cells[0] for row in table] == ["µ-steel", "zinc"]
-    values = table.numbers(table).values
+    values = next(table.chunks()).values
     assert [values["E"].tolist(), values["nu"].tolist()] == [[2100.5, 70000], [0.3, -0.125]]
 
 
@@ -142,3 +143,16 @@ def test_a_long_table_is_not_judged_by_its_start(saved):
     *_, last = Table(saved(rows.replace("ν", "µ").encode("cp1252")), ["E", "x"])
     assert last.cells == ["3", "Größe µ", "4"]
     assert Table(saved("ν,é\n1,2\n"), ["ν"]).columns == ["ν", "é"]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 100])
+def test_plain_and_untidy_stretches_keep_their_lines(saved, monkeypatch, rows):
+    monkeypatch.setattr(tables, "CHUNK_ROWS", rows)
+    content = 'name,k\na, 1\n b,2\n\n# note\n"c\nd",3\ne,4\nname,k\nf,5e0\n\n\n\n'
+    found = read_columns(saved(content), ["k"])
+    assert found.values["k"].tolist() == [1, 2, 3, 4, 5]
+    assert found.lines.tolist() == [2, 3, 6, 8, 10]
+    names = [name for chunk in Table(saved(content), ["k"]).chunks() for name in chunk.columns[0]]
+    assert names == ["a", "b", "c\nd", "e", "f"]
+    with pytest.raises(InputError, match=r"line 14: .* totals"):
+        read_columns(saved(content + "Total,15\n"), ["k"])
