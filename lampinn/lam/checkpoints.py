@@ -15,6 +15,7 @@ from lampinn.lam.records import is_record, record_values
 
 KIND, VERSION = "lampinn checkpoint", 1
 MISSING: Any = object()
+_PLAIN = (str, int, float, type(None))
 
 
 class Checkpoints:
@@ -47,17 +48,17 @@ def restored_tensor(array: NDArray[Any], device: str) -> Buffer:
 
 def _packed(value: Any, arrays: Arrays) -> Any:
     """JSON in which every list is a tag and its contents; arrays move to `arrays`."""
+    if isinstance(value, _PLAIN):
+        return value
     if isinstance(value, np.generic):
         return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
     if isinstance(value, np.ndarray) or is_tensor(value):
         key = str(len(arrays))
         arrays[key] = as_array(value)
         return ["tensor", key, value.device.type] if is_tensor(value) else ["array", key]
     kind = type(value)
     if kind in (list, tuple):
-        return [kind.__name__, *(_packed(item, arrays) for item in value)]
+        return [kind.__name__, *[_packed(item, arrays) for item in value]]
     if isinstance(value, dict):
         return ["dict", *(_packed(pair, arrays) for pair in value.items())]
     if is_record(kind):

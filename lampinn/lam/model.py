@@ -115,10 +115,10 @@ class Model:
     ) -> Iterator[Solution]:
         """`solve_many` as a stream, which draws tasks only as it needs them and does not warn."""
         request, data = request or Request.of(self.settings), self._read(data)
-        remaining = map(self.family.task, tasks)
         if request.solver == "newton":
-            yield from self.newton.solve_many(remaining, request.tol, request.steps, data)
+            yield from self.newton.solve_many(tasks, request.tol, request.steps, data)
             return
+        remaining = map(self.family.task, tasks)
         while batch := list(islice(remaining, ADAM_BATCH)):
             yield from self._transfer_each(batch, request.steps, data)
 

@@ -132,9 +132,9 @@ class Family:
     def task(self, values: Mapping[Any, Any] | None) -> Task:
         """The values, keyed by parameter or by name, as a complete and valid task."""
         given = {str(key): value for key, value in _items(values, "a task")}
-        unknown = [name for name in given if name not in self.parameter_names]
-        missing = [name for name in self.parameter_names if name not in given]
-        if unknown or missing:
+        if given.keys() != set(self.parameter_names):
+            unknown = [name for name in given if name not in self.parameter_names]
+            missing = [name for name in self.parameter_names if name not in given]
             faults = [f"unknown parameter {name!r}" for name in unknown]
             faults += [f"missing parameter {name!r}" for name in missing]
             raise InputError(

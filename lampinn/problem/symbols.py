@@ -131,7 +131,7 @@ def name_of(key: Any) -> str:
 def finite_number(value: Any, what: str) -> float:
     """`value` as a float, whether it is Python's, NumPy's, torch's or SymPy's."""
     try:
-        number = math.nan if isinstance(value, str | bytes | bool) else float(value)
+        number = math.nan if isinstance(value, (str, bytes, bool)) else float(value)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         number = math.nan
     if not math.isfinite(number):

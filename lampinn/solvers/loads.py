@@ -1,21 +1,24 @@
 """Many tasks of a linear family at once, each as a load on the centre task's scaled operator."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from lampinn.kernels import Bound
 from lampinn.problem.family import Family
 from lampinn.problem.probes import Gauge, Probe, mean_size, probes_of
 from lampinn.problem.scaling.balance import FINEST
+from lampinn.problem.structure import Form
 from lampinn.problem.terms import Array, Task
 
 _SAME = 1e-10  # the share by which two scaled coefficients may differ
 
 
 class Loaded(NamedTuple):
-    rows: Array  # [T, rows]: the scaled residuals where the scaled fields are zero
+    rows: Array  # [T, loaded rows]: the scaled residuals where the scaled fields are zero
     offset: Array  # [T, F]
     amplitude: Array  # [T, F]
     fits: np.ndarray  # [T]: whether the load is finite and the operator the centre's
@@ -39,7 +42,10 @@ class Loads:
         """`bounds` are of the centre task, and their rows follow one another."""
         self._family, self._scales = family, bounds[0].scales
         stretches = [_stretches(family, bound) for bound in bounds]
-        self._stretches, self._checked = [s for each in stretches for s in each], stretches[-1]
+        every, self._checked = [s for each in stretches for s in each], stretches[-1]
+        loaded = [_can_bear_load(each.probe.form) for each in every]
+        self._loaded = np.repeat(loaded, [len(each.factors) for each in every])
+        self._stretches, self._sets = list(compress(every, loaded)), len(bounds)
         self._counts = [len(each.factors) for each in self._stretches]
         self._residuals = [each.residual for each in self._stretches]
         centre, fields = self._parameters([bounds[0].task]), len(family.fields)
@@ -75,13 +81,19 @@ class Loads:
         levels = -rows @ self._levels
         rows += levels @ self._constants
         of_rows = self._coupled[fields:][self._residuals]
-        squares = _sums(rows**2, self._counts) @ of_rows * len(self._checked) / len(self._counts)
+        squares = _sums(rows**2, self._counts) @ of_rows / self._sets
         gains = np.sqrt(squares + (FINEST * levels) ** 2 @ self._coupled[:fields])
         gains[gains == 0] = 1
         rows *= np.repeat(1 / gains[:, fields:][:, self._residuals], self._counts, axis=1)
         unit = self._scales.amplitude * factors[:, :fields]
         fits &= np.isfinite(gains).all(axis=1)
         return Loaded(rows, unit * levels, unit * gains[:, :fields], fits)
+
+    def in_full(self, rows: Array) -> Array:
+        """With the zeros of the residuals that never have a load, which `of` leaves out."""
+        full = np.zeros((len(rows), len(self._loaded)))
+        full[:, self._loaded] = rows
+        return full
 
     def _equilibrated(self, parameters: list[Array]) -> tuple[Array, np.ndarray]:
         """The logarithms [T, F + R] of the scales over the centre's, and whether they serve."""
@@ -122,6 +134,11 @@ def _stretches(family: Family, bound: Bound) -> list[_Stretch]:
         for probe, size in zip(probes, bound.scales.sizes[term.name], strict=True):
             found.append(_Stretch(probe, len(found), block.root_weights / size))
     return found
+
+
+def _can_bear_load(form: Form) -> bool:
+    at_rest = dict.fromkeys(form.variables, sp.S.Zero)
+    return bool(form.undifferentiated) or form.body.xreplace(at_rest) != 0
 
 
 def _sums(values: Array, widths: Sequence[int]) -> Array:

@@ -1,12 +1,14 @@
 """The points at which users ask for a solution."""
 
 import warnings
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from lampinn.errors import InputError
 from lampinn.problem.family import Family
+from lampinn.problem.geometry.domain import Region
 from lampinn.problem.geometry.patches import Mask
 from lampinn.problem.terms import Array, Task
 
@@ -18,10 +20,9 @@ class Outside:
         self._family, self._seen, self._count, self._first = family, 0, 0, ""
 
     def inside(self, xs: Array, task: Task) -> Mask:
-        inside = np.asarray(np.isfinite(xs).all(axis=1))
-        inside[inside] = self._family.domain.contains(xs[inside], task)
+        inside = _contained(self._family.domain.at(task), np.asarray(xs, float).tobytes())
         self._seen += len(xs)
-        self._count += int(np.count_nonzero(~inside))
+        self._count += len(xs) - int(np.count_nonzero(inside))
         if self._count and not self._first:
             first = zip(self._family.coordinate_names, xs[np.argmin(inside)], strict=True)
             self._first = ", ".join(f"{name} = {value:g}" for name, value in first)
@@ -34,6 +35,16 @@ class Outside:
                 f"the first is {self._first}",
                 stacklevel=stacklevel,
             )
+
+
+@lru_cache(maxsize=8)
+def _contained(region: Region, points: bytes) -> Mask:
+    """Remembered, since the rows of a table ask for the same points."""
+    xs = np.frombuffer(points).reshape(-1, len(region.low))
+    inside = np.asarray(np.isfinite(xs).all(axis=1))
+    inside[inside] = region.contains(xs[inside])
+    inside.flags.writeable = False
+    return inside
 
 
 def stacked(family: Family, points: Any) -> Array:

@@ -110,7 +110,7 @@ class Superposition:
 
     def _response(self, loads: Array) -> _Response:
         equations, check = self._equations, self._check
-        fitted, checked = np.split(loads, [self._bound.rows], axis=1)
+        fitted, checked = np.split(self._loads.in_full(loads), [self._bound.rows], axis=1)
         heads = equations.step(fitted)
         heads += equations.step(fitted + heads @ equations.jacobian)  # undoes most of the damping
         embedded, jacobian = check.features.embedded(heads), check.equations.jacobian

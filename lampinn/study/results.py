@@ -1,7 +1,7 @@
 """results.csv, with a row for each task."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -100,19 +100,21 @@ def write_estimate(folder: Path, found: Inferred, at: Path | None) -> None:
     extra |= {f"{name}_misfit": misfit for name, misfit in found.misfit.items()}
     row = layout.row(found, save_fields(folder, found, 1, 1, at))
     whole = [*found.parameters.values(), *row, *extra.values()]
-    write_results(folder, list(found.parameters), [*layout.columns, *extra], iter([whole]))
+    write_results(folder, list(found.parameters), [*layout.columns, *extra], [[whole]])
 
 
 def write_results(
-    folder: Path, given: Sequence[str], added: Sequence[str], rows: Iterator[Row]
+    folder: Path, given: Sequence[str], added: Sequence[str], pieces: Iterable[Iterable[Row]]
 ) -> None:
-    """Each row can be read as soon as it is solved, and there is no file before the first."""
+    """Each piece can be read as soon as it is solved, and there is no file before the first."""
     columns = [f"{name}_given" if name in added else name for name in given]
-    first = next(rows)
+    remaining = iter(pieces)
+    first = next(remaining)
     with (folder / RESULTS).open("w", encoding="utf-8", newline="") as file:
         write = row_writer(file, [*columns, *added])
-        for row in chain([first], rows):
-            write(row)
+        for piece in chain([first], remaining):
+            for row in piece:
+                write(row)
             file.flush()
         os.fsync(file.fileno())
 

@@ -38,7 +38,7 @@ def run_family(
             rows.append(layout.row(solution, name))
             advance(1)
     whole = ([*each.parameters.values(), *row] for each, row in zip(solutions, rows, strict=True))
-    results.write_results(folder, family.parameter_names, layout.columns, whole)
+    results.write_results(folder, family.parameter_names, layout.columns, [whole])
     with work.progress.stage("Report"):
         named = [dict(zip(layout.columns, row, strict=True)) for row in rows]
         write_report(folder / REPORT, model, request, solutions, named)

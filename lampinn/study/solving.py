@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice, tee
+from itertools import islice, tee
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -66,12 +66,13 @@ def solve_designs(order: Order, designs: Designs, folder: Path, work: Work) -> i
     solved = work.stream("Solving", _solve_piece, pieces, (order, designs.count), write_files)
     missed = 0
 
-    def rows(advance: Advance) -> Iterator[Row]:
+    def rows(advance: Advance) -> Iterator[list[Row]]:
         nonlocal missed
-        for design, row in zip(to_write, chain.from_iterable(solved), strict=True):
-            yield [*design.cells, *row]
-            missed += not order.request.is_met_by(row[0])
-            advance(1)
+        for piece in solved:
+            given = islice(to_write, len(piece))
+            yield [[*design.cells, *row] for design, row in zip(given, piece, strict=True)]
+            missed += sum(not order.request.is_met_by(row[0]) for row in piece)
+            advance(len(piece))
 
     with work.progress.stage("Solving", designs.count) as advance:
         write_results(folder, designs.columns, order.layout.columns, rows(advance))

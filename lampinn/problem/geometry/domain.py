@@ -38,6 +38,10 @@ class Region:
     def size(self) -> Array:
         return self.high - self.low
 
+    def contains(self, xs: Array, size: Array | None = None) -> Mask:
+        """Which points [N, D] are inside, or within a millionth of the domain's size of it."""
+        return self.distance(xs, self.size if size is None else size) <= NEGLIGIBLE
+
     @cached_property
     def volume(self) -> list[Patch]:
         patches = self.find_volume()
@@ -106,6 +110,8 @@ class Domain(ABC):
         return names
 
     def at(self, task: Task) -> Region:
+        if not self.parameters:
+            return _region(self, ())
         with self._naming(task):
             return _region(self, tuple(task[symbol.name] for symbol in self.parameters))
 
@@ -114,9 +120,7 @@ class Domain(ABC):
         return region.low, region.high
 
     def contains(self, xs: Array, task: Task, size: Array | None = None) -> Mask:
-        """Which points [N, D] are inside, or within a millionth of the domain's size of it."""
-        region = self.at(task)
-        return region.distance(xs, region.size if size is None else size) <= NEGLIGIBLE
+        return self.at(task).contains(xs, size)
 
     def patches(self, name: str | None, task: Task) -> list[Patch]:
         """Those of a boundary, or of the interior for None."""
