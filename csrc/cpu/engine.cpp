@@ -6,8 +6,6 @@
 
 namespace {
 
-int64 divide_up(int64 count, int64 unit) { return (count + unit - 1) / unit; }
-
 template <class Seed>
 void set_seeds(Tile& tile, Seed seed) {
   for (int group = 0; group < tile.groups(); ++group)
@@ -96,5 +94,4 @@ void run_slice(const Job& job, const TermCode* program, int task, int slice, int
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) const EngineOf<real> lampinn_engine = {
-    scratch_bytes,   panel_count, run_slice, panel_points, GramStrips::scratch_bytes,
-    GramStrips::fill};
+    scratch_bytes, panel_count, run_slice, Gram::scratch_bytes, Gram::fill};

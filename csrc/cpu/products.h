@@ -2,9 +2,7 @@
 #pragma once
 #include "cpu/simd.h"
 
-constexpr int block_rows = vector_registers / 4;
-
-enum class Product { plain, biased, transposed, accumulated };
+enum class Product { plain, biased, transposed };
 
 // out[row] = Σ_k a(row, k) in[k], for `rows` rows held in registers.
 template <int rows, Product kind>
@@ -34,7 +32,6 @@ LP_INLINE void multiply_rows(const real* a, int64 stride, int depth, const real*
     LP_UNROLL
     for (int v = 0; v < panel_vectors; ++v) {
       if constexpr (kind == Product::biased) sums[row][v] += bias[row];
-      if constexpr (kind == Product::accumulated) sums[row][v] += out[v];
       out[v] = sums[row][v];
     }
   }

@@ -16,12 +16,15 @@ constexpr int vector_bytes = 16, vector_registers = 16;
 
 constexpr int lanes = vector_bytes / sizeof(real);
 typedef real vec __attribute__((vector_size(vector_bytes)));
+typedef vec unaligned_vec __attribute__((aligned(sizeof(real))));
 using bits = decltype(vec{} < vec{});  // integers as wide as `real`
 
 template <class Number>
 LP_INLINE Number least(Number a, Number b) {
   return a < b ? a : b;
 }
+
+LP_INLINE int64 divide_up(int64 count, int64 unit) { return (count + unit - 1) / unit; }
 
 LP_INLINE vec splat(real value) { return value - vec{}; }
 
@@ -41,6 +44,7 @@ LP_INLINE void prefetch(const real* from, int count) {
 // Points lie in the lanes. A panel holds one channel of one group of points for every neuron, as
 // [neuron][panel_points], and is what the matrix products hold in registers row by row.
 constexpr int panel_vectors = 3, panel_points = panel_vectors * lanes;
+constexpr int block_rows = vector_registers / 4;  // so many rows' sums fit the registers
 
 // One neuron of a panel. Its vectors go through each operation together: one alone would be a chain
 // of dependent instructions too long for the processor to overlap with the next.
@@ -59,10 +63,9 @@ struct Row {
 
   // Writes its first `count` points, or all of them, to any address.
   LP_INLINE void store(real* to, int count) const {
-    typedef vec unaligned __attribute__((aligned(sizeof(real))));
     if (count >= panel_points) {
       LP_UNROLL
-      for (int v = 0; v < panel_vectors; ++v) reinterpret_cast<unaligned*>(to)[v] = at[v];
+      for (int v = 0; v < panel_vectors; ++v) reinterpret_cast<unaligned_vec*>(to)[v] = at[v];
     } else {
       const Row copy = *this;  // or the row would live in memory on both paths
       __builtin_memcpy(to, &copy, count * sizeof(real));

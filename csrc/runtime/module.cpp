@@ -37,7 +37,7 @@ class Engine {
     Runner<real>(engine, program.terms, *reinterpret_cast<const JobOf<real>*>(job)).run(threads);
   }
 
-  void gram(std::uintptr_t rows, int64 matrices, int count, int length, std::uintptr_t out,
+  void gram(std::uintptr_t rows, int64 matrices, int count, int64 length, std::uintptr_t out,
             int threads) const {
     ::gram(engine, reinterpret_cast<const real*>(rows), matrices, count, length,
            reinterpret_cast<real*>(out), threads);

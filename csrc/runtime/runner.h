@@ -158,16 +158,16 @@ class Runner {
 
 // out = rows rowsᵀ for each of `matrices` arrays [count][length].
 template <class real>
-void gram(const EngineOf<real>& engine, const real* rows, int64 matrices, int count, int length,
+void gram(const EngineOf<real>& engine, const real* rows, int64 matrices, int count, int64 length,
           real* out, int threads) {
-  // Each thread gets several parts. An entry's sum has the same order however they are cut.
-  const int strips = std::clamp(count / (4 * threads * engine.strip_width), 1, 8);
-  const int width = strips * engine.strip_width, parts = (count + width - 1) / width;
-  Pool::run(matrices * parts, threads, [&](int64 item) {
-    const int64 before = item / parts * count;
-    const FlushSubnormals flush;
-    engine.gram_strips(rows + before * length, count, length, item % parts * width, strips,
-                       thread_memory<EngineOf<real>>(engine.gram_scratch_bytes(count, strips)),
-                       out + before * count);
-  });
+  const auto run = [](int items, int threads, Workers::Body body, const void* context) {
+    Pool::run(items, threads, [=](int64 item) {
+      const FlushSubnormals flush;
+      body(context, item);
+    });
+  };
+  void* scratch = thread_memory<Workers>(engine.gram_scratch_bytes(count));
+  for (int64 before = 0; before < matrices * count; before += count)
+    engine.gram(rows + before * length, count, length, out + before * count, scratch,
+                {threads, run});
 }
