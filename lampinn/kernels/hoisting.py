@@ -5,27 +5,19 @@ they may use any function, cancel before they are rounded, and never cause a rec
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 import sympy as sp
 from sympy.core.relational import Relational
 
 from lampinn.errors import InputError
-from lampinn.kernels.ir import FUNCTIONS
+from lampinn.problem.expressions import AS_BRANCHES, SMOOTH_FUNCTIONS
 
 Form = dict[sp.Expr, sp.Expr]  # a sum, as {factor that holds the fields: field-free coefficient}
 
 _MOST_EXPANDED_TERMS = 32
 _MOST_FOLDED_BRANCHINGS = 4
-_AS_BRANCHES: dict[type, Callable[..., sp.Expr]] = {
-    sp.Abs: lambda a: sp.Piecewise((a, a >= 0), (-a, True)),
-    sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, a < 0), (0, True)),
-    sp.Heaviside: lambda a, at_zero: sp.Piecewise((1, a > 0), (0, a < 0), (at_zero, True)),
-    sp.Max: lambda *args: reduce(lambda a, b: sp.Piecewise((a, a >= b), (b, True)), args),
-    sp.Min: lambda *args: reduce(lambda a, b: sp.Piecewise((a, a <= b), (b, True)), args),
-    sp.DiracDelta: lambda *_: sp.S.Zero,  # the slope of a step in a field, almost everywhere
-}
 
 
 class Hoister:
@@ -54,7 +46,7 @@ class Hoister:
             return {_power(base, self._rewritten(expression.exp)): size**expression.exp}
         if isinstance(expression, sp.Abs | sp.Max | sp.Min):
             size, arguments = self._normalised(expression.args)
-            return {_AS_BRANCHES[expression.func](*arguments): size}
+            return {AS_BRANCHES[expression.func](*arguments): size}
         return {self._factor(expression): sp.S.One}
 
     def join(self, form: Form) -> sp.Expr:
@@ -95,9 +87,11 @@ class Hoister:
             return expression
         if isinstance(expression, sp.Piecewise):
             return self._piecewise(expression)
-        if expression.func in _AS_BRANCHES:
-            return _AS_BRANCHES[expression.func](*map(self._rewritten, expression.args))
-        if expression.is_Pow or expression.func in FUNCTIONS:
+        if isinstance(expression, sp.DiracDelta):
+            return sp.S.Zero  # the slope of a step in a field, almost everywhere
+        if expression.func in AS_BRANCHES:
+            return AS_BRANCHES[expression.func](*map(self._rewritten, expression.args))
+        if expression.is_Pow or expression.func in SMOOTH_FUNCTIONS:
             return expression.func(*map(self._rewritten, expression.args))
         raise self._refusal(expression)
 
@@ -113,7 +107,7 @@ class Hoister:
         raise self._refusal(condition)
 
     def _refusal(self, expression: sp.Basic) -> InputError:
-        allowed = ", ".join(function.__name__ for function in (*FUNCTIONS, *_AS_BRANCHES))
+        allowed = ", ".join(function.__name__ for function in (*SMOOTH_FUNCTIONS, *AS_BRANCHES))
         return InputError(
             f"{self._term_name!r} applies {expression.func.__name__} to a field, which cannot be "
             f"lowered to a kernel. Fields take + - * / **, Piecewise, {allowed}."

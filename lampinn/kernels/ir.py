@@ -6,13 +6,7 @@ from itertools import product
 
 import sympy as sp
 
-from lampinn.problem.expressions import SMOOTH_FUNCTIONS
-
 MultiIndex = tuple[int, ...]  # how often each coordinate is differentiated
-
-# What may be applied to a field, beside sums, products, powers and Piecewise. C and torch both
-# call each by its SymPy name.
-FUNCTIONS = SMOOTH_FUNCTIONS
 
 
 def value(index: int) -> sp.Symbol:

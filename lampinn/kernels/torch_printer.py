@@ -8,7 +8,7 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from lampinn.kernels.ir import FUNCTIONS
+from lampinn.problem.expressions import SMOOTH_FUNCTIONS
 
 _OPERATIONS: dict[type, Callable[..., Tensor]] = {
     sp.Add: lambda *terms: reduce(operator.add, terms),
@@ -24,7 +24,7 @@ _OPERATIONS: dict[type, Callable[..., Tensor]] = {
     sp.Le: operator.le,
     sp.Gt: operator.gt,
     sp.Ge: operator.ge,
-    **{function: getattr(torch, function.__name__) for function in FUNCTIONS},
+    **{function: getattr(torch, function.__name__) for function in SMOOTH_FUNCTIONS},
 }
 
 

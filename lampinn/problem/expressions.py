@@ -1,6 +1,6 @@
 """What a family's expressions are made of, and what they may be made of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -24,10 +24,15 @@ SMOOTH_FUNCTIONS = (
     *(sp.sin, sp.cos, sp.tan, sp.asin, sp.acos, sp.atan, sp.atan2),
     *(sp.sinh, sp.cosh, sp.tanh, sp.asinh, sp.acosh, sp.atanh),
 )
-_FUNCTIONS_OF_FIELDS = (
-    *SMOOTH_FUNCTIONS,
-    *(sp.Abs, sp.sign, sp.Min, sp.Max, sp.Piecewise, sp.Heaviside),
-)
+# SymPy differentiates these as complex functions, or into impulses. Their branches it gets right.
+AS_BRANCHES: dict[type, Callable[..., sp.Expr]] = {
+    sp.Abs: lambda a: sp.Piecewise((a, a >= 0), (-a, True)),
+    sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, a < 0), (0, True)),
+    sp.Min: lambda *args: reduce(lambda a, b: sp.Piecewise((a, a <= b), (b, True)), args),
+    sp.Max: lambda *args: reduce(lambda a, b: sp.Piecewise((a, a >= b), (b, True)), args),
+    sp.Heaviside: lambda a, at_zero: sp.Piecewise((1, a > 0), (0, a < 0), (at_zero, True)),
+}
+_FUNCTIONS_OF_FIELDS = (*SMOOTH_FUNCTIONS, *AS_BRANCHES, sp.Piecewise)
 
 _RECIPROCALS = {
     **{sp.sec: sp.cos, sp.csc: sp.sin, sp.cot: sp.tan},

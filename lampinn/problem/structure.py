@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import sympy as sp
 
-from lampinn.problem.expressions import field_of, jets_of, orders_of
+from lampinn.problem.expressions import AS_BRANCHES, field_of, jets_of, orders_of
 from lampinn.problem.symbols import Parameter
 from lampinn.problem.terms import Array, Term
 
@@ -34,14 +34,14 @@ class Form:
     def slopes(self) -> tuple[sp.Expr, ...]:
         """The derivative in each jet, without the impulses at jumps."""
         body = self.body.replace(
-            lambda node: node.func in _BRANCHES and node.has(*self.variables),
-            lambda node: _BRANCHES[node.func](node.args[0]),
+            lambda node: node.func in AS_BRANCHES and node.has(*self.variables),
+            lambda node: AS_BRANCHES[node.func](*node.args),
         )
         return tuple(body.diff(variable) for variable in self.variables)
 
     @cached_property
     def is_linear(self) -> bool:
-        switches = self.body.atoms(sp.core.relational.Relational, *_BRANCHES)
+        switches = self.body.atoms(sp.core.relational.Relational, *AS_BRANCHES)
         return not any(part.has(*self.variables) for part in (*self.slopes, *switches))
 
     @cached_property
@@ -57,14 +57,6 @@ class Form:
         """The field's highest order, in all coordinates together or along one."""
         mine = (orders for f, orders in zip(self.fields, self.orders, strict=True) if f == field)
         return max((sum(o) if axis is None else o[axis] for o in mine), default=ABSENT)
-
-
-# SymPy differentiates these as complex functions unless it can prove their arguments real.
-_BRANCHES = {
-    sp.Abs: lambda a: sp.Piecewise((a, a > 0), (-a, True)),
-    sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, True)),
-    sp.Heaviside: lambda a: sp.Piecewise((1, a > 0), (0, True)),
-}
 
 
 @lru_cache(maxsize=4096)
