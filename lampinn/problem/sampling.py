@@ -9,6 +9,7 @@ import numpy as np
 from lampinn.errors import InputError
 from lampinn.problem.geometry import Domain, Part, Point, Sample
 from lampinn.problem.geometry.arguments import symbols_in
+from lampinn.problem.geometry.domain import TaskKey
 from lampinn.problem.geometry.patches import Mask, Patch, cut, scatter, split
 from lampinn.problem.geometry.quadrature import quadrature
 from lampinn.problem.symbols import normal
@@ -97,7 +98,7 @@ def _cut_patches(
     domain: Domain,
     where: str | Part | Point,
     without: tuple[Part, ...],
-    values: tuple[tuple[str, float], ...],
+    values: TaskKey,
 ) -> list[Patch]:
     task = dict(values)
     if not isinstance(where, str):

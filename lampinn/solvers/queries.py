@@ -8,7 +8,7 @@ import numpy as np
 
 from lampinn.errors import InputError
 from lampinn.problem.family import Family
-from lampinn.problem.geometry.domain import Region
+from lampinn.problem.geometry.domain import Domain, TaskKey
 from lampinn.problem.geometry.patches import Mask
 from lampinn.problem.terms import Array, Task
 
@@ -20,7 +20,8 @@ class Outside:
         self._family, self._seen, self._count, self._first = family, 0, 0, ""
 
     def inside(self, xs: Array, task: Task) -> Mask:
-        inside = _contained(self._family.domain.at(task), np.asarray(xs, float).tobytes())
+        domain = self._family.domain
+        inside = _contained(domain, domain.key(task), np.asarray(xs, float).tobytes())
         self._seen += len(xs)
         self._count += len(xs) - int(np.count_nonzero(inside))
         if self._count and not self._first:
@@ -38,11 +39,11 @@ class Outside:
 
 
 @lru_cache(maxsize=8)
-def _contained(region: Region, points: bytes) -> Mask:
+def _contained(domain: Domain, values: TaskKey, points: bytes) -> Mask:
     """Remembered, since the rows of a table ask for the same points."""
-    xs = np.frombuffer(points).reshape(-1, len(region.low))
+    xs = np.frombuffer(points).reshape(-1, len(domain.coordinates))
     inside = np.asarray(np.isfinite(xs).all(axis=1))
-    inside[inside] = region.contains(xs[inside])
+    inside[inside] = domain.contains(xs[inside], dict(values))
     inside.flags.writeable = False
     return inside
 

@@ -73,6 +73,17 @@ def test_outside_is_nan_with_one_warning(plate):
     np.testing.assert_array_equal(np.isnan(found["q_y"]), outside)
 
 
+def test_the_seam_of_two_touching_holes_is_outside():
+    u = lp.fields("u", x, y)
+    left, right = (lp.Box({x: (a, a + 1), y: (1, 2)}, name) for a, name in ((1, "a"), (2, "b")))
+    domain = lp.Box({x: (0, 4), y: (0, 3)}) - left - right
+    conditions = dict.fromkeys(domain.boundaries, u - k * x)
+    solution = untrained(lp.Family("slot", domain, u.diff(x, 2) + u.diff(y, 2), conditions))
+    with pytest.warns(UserWarning, match="1 of 2 points"):
+        found = solution.evaluate({x: 2, y: [1.5, 2]})["u"]
+    assert np.isnan(found).tolist() == [True, False]
+
+
 def test_integrals_follow_steps_in_place_and_in_the_field():
     u, square = lp.fields("u", x, y), lp.Box({x: (0, 1), y: (0, 1)})
     outputs = {

@@ -8,7 +8,7 @@ import sympy as sp
 
 from lampinn.files.meshes import as_simplices
 from lampinn.problem.geometry.box import Box
-from lampinn.problem.geometry.domain import Domain, Region
+from lampinn.problem.geometry.domain import Domain, Region, TaskKey
 from lampinn.problem.geometry.mesh import Mesh
 from lampinn.problem.geometry.operations import Product, SetOperation
 from lampinn.problem.geometry.patches import NEGLIGIBLE, Indices, Patch, kept_intervals
@@ -37,14 +37,14 @@ def cells_of(
 
     A coarse mesh is refined, unless it is to keep its `own_nodes`.
     """
-    values = tuple((each.name, task[each.name]) for each in domain.parameters)
-    return _section_cells(domain, values, tuple((fixed or {}).items()), resolution, own_nodes)
+    section = tuple((fixed or {}).items())
+    return _section_cells(domain, domain.key(task), section, resolution, own_nodes)
 
 
 @lru_cache(maxsize=8)
 def _section_cells(
     domain: Domain,
-    values: tuple[tuple[str, float], ...],
+    values: TaskKey,
     fixed: tuple[tuple[sp.Symbol, float], ...],
     resolution: int | None,
     own_nodes: bool,

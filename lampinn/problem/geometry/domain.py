@@ -18,6 +18,7 @@ from lampinn.problem.symbols import Parameter
 from lampinn.problem.terms import Array, Task
 
 Faces = dict[str, list[Patch]]
+TaskKey = tuple[tuple[str, float], ...]
 
 MAX_PROBES = 32
 
@@ -37,10 +38,6 @@ class Region:
     @property
     def size(self) -> Array:
         return self.high - self.low
-
-    def contains(self, xs: Array, size: Array | None = None) -> Mask:
-        """Which points [N, D] are inside, or within a millionth of the domain's size of it."""
-        return self.distance(xs, self.size if size is None else size) <= NEGLIGIBLE
 
     @cached_property
     def volume(self) -> list[Patch]:
@@ -113,14 +110,20 @@ class Domain(ABC):
         if not self.parameters:
             return _region(self, ())
         with self._naming(task):
-            return _region(self, tuple(task[symbol.name] for symbol in self.parameters))
+            return _region(self, self.key(task))
+
+    def key(self, task: Task) -> TaskKey:
+        """All of the task that the shape depends on, for a cache."""
+        return tuple((each.name, task[each.name]) for each in self.parameters)
 
     def bounds(self, task: Task) -> tuple[Array, Array]:
         region = self.at(task)
         return region.low, region.high
 
     def contains(self, xs: Array, task: Task, size: Array | None = None) -> Mask:
-        return self.at(task).contains(xs, size)
+        """Which points [N, D] are inside, or within a millionth of the domain's size of it."""
+        region = self.at(task)
+        return region.distance(xs, region.size if size is None else size) <= NEGLIGIBLE
 
     def patches(self, name: str | None, task: Task) -> list[Patch]:
         """Those of a boundary, or of the interior for None."""
@@ -171,9 +174,8 @@ class Domain(ABC):
 
 
 @lru_cache(maxsize=1024)  # every part of a few tasks of the most deeply nested shape
-def _region(domain: Domain, values: tuple[float, ...]) -> Region:
-    names = (symbol.name for symbol in domain.parameters)
-    return domain.region(dict(zip(names, values, strict=True)))
+def _region(domain: Domain, values: TaskKey) -> Region:
+    return domain.region(dict(values))
 
 
 def probe_tasks(parameters: tuple[Parameter, ...]) -> list[Task]:
