@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import EntryPoint
 from threading import RLock
 from typing import Any, Literal
@@ -29,7 +30,11 @@ class Entry:
     kind: Kind
     name: str
     package: str
-    item: Any
+    make: Callable[[], Any]
+
+    @property
+    def item(self) -> Any:
+        return self.make()
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Catalogue:
         self._lock = RLock()
         self._plugins: list[tuple[EntryPoint, pluggy.PluginManager]] = []
         self._offers: dict[Kind, dict[str, _Offer]] = {}
-        self._made: dict[tuple[Kind, str], Entry | None] = {}
+        self._made: dict[tuple[Kind, str], Any] = {}
         # Our own plugins go first, so that nothing installed later changes what a name means.
         for source in sorted(
             entry_points, key=lambda e: (_package(e) != hooks.PROJECT, _package(e), e.name)
@@ -71,15 +76,20 @@ class Catalogue:
                 self._plugins.append((source, _manager_of(source.load())))
 
     def entries(self, kind: Kind) -> list[Entry]:
-        made = [self._entry(kind, name) for name in sorted(self._offered(kind))]
-        return [entry for entry in made if entry]
+        """Those that work. Our own are listed without being made, which would import torch."""
+        offers = sorted(self._offered(kind).items())
+        return [
+            Entry(kind, name, _package(offer.source), partial(self.find, kind, name))
+            for name, offer in offers
+            if _package(offer.source) == hooks.PROJECT or self._item(kind, name)
+        ]
 
     def find(self, kind: Kind, name: str) -> Any:
         offers = self._offered(kind)
-        if name in offers and (entry := self._entry(kind, name)):
+        if name in offers and (item := self._item(kind, name)):
             for rival in offers[name].rivals:
                 warnings.warn(str(rival), stacklevel=3)
-            return entry.item
+            return item
         others = ", ".join(sorted(set(offers) - {name})) or "none"
         failed = "".join(f"\nplugin fault in {failure}" for failure in self.failures)
         raise InputError(f"there is no {kind} {name!r}; installed: {others}{failed}")
@@ -119,17 +129,17 @@ class Catalogue:
         else:
             offers[name] = _Offer(source, make, [])
 
-    def _entry(self, kind: Kind, name: str) -> Entry | None:
+    def _item(self, kind: Kind, name: str) -> Any:
+        """None if it fails."""
         with self._lock:
             if (kind, name) not in self._made:
-                offer, entry = self._offers[kind][name], None
+                offer, self._made[kind, name] = self._offers[kind][name], None
                 with self._reporting(offer.source, f"its {kind} {name!r} failed"):
                     item = offer.make()
                     _check_type(kind, item)
                     if item.name != name:
                         raise InputError(f"it calls itself {item.name!r}")
-                    entry = Entry(kind, name, _package(offer.source), item)
-                self._made[kind, name] = entry
+                    self._made[kind, name] = item
             return self._made[kind, name]
 
     @contextmanager

@@ -7,7 +7,7 @@ import sympy as sp
 
 from lampinn.errors import InputError
 from lampinn.problem.family import Family
-from lampinn.problem.geometry.domain import probe_tasks
+from lampinn.problem.geometry.domain import TaskKey, probe_tasks
 from lampinn.problem.numeric import numeric
 from lampinn.problem.sampling import sample_term
 from lampinn.problem.structure import forms_of
@@ -26,7 +26,7 @@ def needles(family: Family, term: Term, task: Task, levels: Array) -> Points | N
     bodies, symbols = _suspects(family, term)
     if not bodies:
         return None
-    scan = sample_term(family, term, task, _SCANNED, np.random.default_rng(0))
+    scan = _scan(family, term, tuple((p.name, task[p.name]) for p in family.moving_parameters))
     function = numeric(bodies, (*family.coordinates, *scan.values, *family.parameters, *symbols))
     parameters = (np.float64(task[name]) for name in family.parameter_names)
     with np.errstate(all="ignore"):
@@ -46,6 +46,11 @@ def needles(family: Family, term: Term, task: Task, levels: Array) -> Points | N
         stands_for = np.maximum(stands_for, _flanks(scan.coordinates, stands_for))
     rows = np.flatnonzero(stands_for)
     return scan.chosen(rows, stands_for[rows])
+
+
+@lru_cache(maxsize=16)
+def _scan(family: Family, term: Term, shape: TaskKey) -> Points:
+    return sample_term(family, term, dict(shape), _SCANNED, np.random.default_rng(0))
 
 
 def _flanks(xs: Array, stands_for: Array) -> Array:

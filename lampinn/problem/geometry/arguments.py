@@ -1,5 +1,6 @@
 """Checks of the arguments that all shapes share, and their values at a task."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -29,6 +30,8 @@ def as_mapping(value: Any, owner: str, example: str) -> Mapping[Any, Any]:
 
 def as_dimension(value: Any, what: str) -> sp.Expr:
     """A finite number, or an expression in the parameters."""
+    if isinstance(value, float) and math.isfinite(value):  # as thousands of vertices are
+        return sp.Float(float(value))
     try:
         expression = sp.sympify(value, strict=True)
     except sp.SympifyError:

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
@@ -13,9 +13,12 @@ from lampinn.files.atomic import StrPath
 from lampinn.files.meshes import SimplexMesh, read_mesh
 from lampinn.problem.geometry.arguments import as_coordinates
 from lampinn.problem.geometry.domain import Domain, Faces, Region
-from lampinn.problem.geometry.patches import Indices, Simplices, chain
+from lampinn.problem.geometry.patches import Indices, Patch, Simplices, chain
 from lampinn.problem.symbols import finite_number
 from lampinn.problem.terms import Array, Task
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 MAX_CELLS = 2_000_000
 UNNAMED = "unnamed"
@@ -47,7 +50,7 @@ class Mesh(Domain):
             )
         if len(mesh.cells) > MAX_CELLS:
             raise InputError(f"the mesh has over {MAX_CELLS:,} cells; a coarser one will do")
-        used = mesh.points[np.unique(mesh.cells)]
+        used = mesh.points[np.flatnonzero(np.bincount(mesh.cells.ravel()))]
         if not np.isfinite(used).all():
             raise InputError("the mesh has a node whose coordinates are not finite")
         if (np.ptp(used[:, dimension:], axis=0) > 1e-9 * np.ptp(used, axis=0).max()).any():
@@ -56,7 +59,8 @@ class Mesh(Domain):
             raise InputError(f"the scale of a Mesh must be positive, not {scale}")
         self.points = float(scale) * mesh.points[:, :dimension]
         # Gmsh repeats a cell for each of its groups.
-        cells = np.unique(np.sort(mesh.cells, axis=1), axis=0)
+        cells = np.sort(mesh.cells, axis=1)
+        cells = cells[np.unique(_keys(cells), return_index=True)[1]]
         volumes = np.abs(np.linalg.det(np.diff(self.points[cells], axis=1)))
         self.cells: Indices = cells[volumes > 1e-14 * volumes.max()]
         if not len(self.cells):
@@ -71,7 +75,8 @@ class Mesh(Domain):
 
     @cached_property
     def _exposed(self) -> np.ndarray:
-        _, which, counts = np.unique(_keys(self._facets), return_inverse=True, return_counts=True)
+        keys = _keys(self._facets.reshape(self.cells.size, -1))
+        _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
         return (counts[which] == 1).reshape(self.cells.shape)
 
     @cached_property
@@ -82,26 +87,30 @@ class Mesh(Domain):
             name: np.isin(outer, nodes).all(axis=1) for name, nodes in self._node_groups.items()
         }
         for name, facets in self._facet_groups.items():
-            groups[name] = np.isin(_keys(outer), _keys(np.sort(facets, axis=1)))
+            keys = _keys(np.vstack([outer, np.sort(facets, axis=1)]))
+            groups[name] = np.isin(keys[: len(outer)], keys[len(outer) :])
         claimed = np.any([np.zeros(len(outer), bool), *groups.values()], axis=0)
         groups[UNNAMED] = groups.get(UNNAMED, False) | ~claimed
         return {name: members for name, members in groups.items() if members.any()}
 
     def region(self, task: Task) -> Region:
         corners = self.points[self.cells]
-        low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
-        locator = _Locator(corners, self._exposed, (high - low).max())
+        outer = self.points[self._facets[self._exposed]]
+        low, high = outer.min(axis=(0, 1)), outer.max(axis=(0, 1))
+        locator = cache(lambda: _Locator(corners, self._exposed, (high - low).max()))
 
         def faces() -> Faces:
-            facets = self.points[self._facets[self._exposed]]
-            normals = locator.normals[self._exposed]
+            cells, opposite = np.nonzero(self._exposed)
+            normals = _planes(corners[cells])[0][np.arange(len(cells)), opposite]
             return {
-                name: chain(_by_nearness(facets[members], normals[members]))
+                name: chain(_by_nearness(outer[members], normals[members]))
                 for name, members in self._members.items()
             }
 
-        volume = chain(_by_nearness(corners, np.zeros((len(corners), len(low)))))
-        return Region(low, high, locator.distance, lambda: volume, faces)
+        def volume() -> list[Patch]:
+            return chain(_by_nearness(corners, np.zeros((len(corners), len(low)))))
+
+        return Region(low, high, lambda xs, size: locator().distance(xs, size), volume, faces)
 
     def arguments(self) -> list[Any]:
         outer = self._facets[self._exposed]
@@ -119,29 +128,21 @@ class _Locator:
     """Finds the simplices near a point. Each size has its own tree, as meshes are often graded."""
 
     def __init__(self, corners: Array, exposed: np.ndarray, size: float) -> None:
-        from scipy.spatial import KDTree
-
         self.exposed, self.reach = exposed, REACH * size
-        self.centres = corners.mean(axis=1)
-        slopes = np.linalg.inv(corners[:, 1:] - corners[:, :1]).transpose(0, 2, 1)
-        slopes = np.concatenate([-slopes.sum(axis=1, keepdims=True), slopes], axis=1)
-        steepness = np.linalg.norm(slopes, axis=2)  # of each barycentric coordinate
-        self.normals = -slopes / steepness[..., None]
-        self.clearances = 1 / (steepness * corners.shape[1])  # from the centre to each facet
+        self.centres = _centres(corners)
+        self.normals, self.clearances = _planes(corners)
         radii = np.linalg.norm(corners - self.centres[:, None], axis=2).max(axis=1)
         levels = np.floor(2 * np.log2(radii))
         groups = [np.flatnonzero(levels == level) for level in np.unique(levels)]
-        self.whole = KDTree(self.centres)
-        self.trees = [(each, KDTree(self.centres[each]), radii[each].max()) for each in groups]
+        self.whole = _tree(self.centres)
+        self.trees = [(each, _tree(self.centres[each]), radii[each].max()) for each in groups]
 
     def distance(self, xs: Array, size: Array) -> Array:
-        from scipy.spatial import KDTree
-
         found = self._distances(xs, self.whole.query(xs)[1])
         unsettled = np.flatnonzero(found > 0)
         for start in range(0, len(unsettled), CHUNK):
             rows = unsettled[start : start + CHUNK]
-            queries = KDTree(xs[rows])
+            queries = _tree(xs[rows])
             for members, tree, radius in self.trees:
                 near = queries.sparse_distance_matrix(
                     tree, radius + self.reach, output_type="ndarray"
@@ -159,15 +160,38 @@ class _Locator:
         return np.where(outside > 1e-8 * self.reach, outside, depth)
 
 
+def _planes(corners: Array) -> tuple[Array, Array]:
+    """For the facet opposite each corner: its outward normal, and its distance from the centre."""
+    slopes = np.linalg.inv(corners[:, 1:] - corners[:, :1]).transpose(0, 2, 1)
+    slopes = np.concatenate([-slopes.sum(axis=1, keepdims=True), slopes], axis=1)
+    steepness = np.linalg.norm(slopes, axis=2)  # of each barycentric coordinate
+    return -slopes / steepness[..., None], 1 / (steepness * corners.shape[1])
+
+
+def _centres(corners: Array) -> Array:
+    return np.einsum("mcd->md", corners) / corners.shape[1]  # far quicker than a mean
+
+
 def _by_nearness(corners: Array, normals: Array) -> Simplices:
     """In a tree's order, points spread evenly along the chain are spread evenly in space."""
     from scipy.spatial import KDTree
 
-    order = KDTree(corners.mean(axis=1), leafsize=1).indices
+    order = KDTree(_centres(corners), leafsize=1).indices
     return Simplices(corners[order], normals[order])
 
 
-def _keys(facets: Indices) -> np.ndarray:
-    """One comparable value a facet."""
-    rows = np.ascontiguousarray(facets, dtype=np.int64)
-    return rows.view(f"V{rows.shape[-1] * rows.itemsize}").ravel()
+def _tree(points: Array) -> "KDTree":
+    """Of the kind that is quickest to build."""
+    from scipy.spatial import KDTree
+
+    return KDTree(points, compact_nodes=False, balanced_tree=False)
+
+
+def _keys(rows: Indices) -> Indices:
+    """One number a row of nodes, in the rows' alphabetical order."""
+    keys, nodes = np.zeros(len(rows), np.int64), int(rows.max()) + 1
+    for column in rows.T:
+        if int(keys.max()) >= 2**62 // nodes:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * nodes + column
+    return keys

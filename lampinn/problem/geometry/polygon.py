@@ -1,6 +1,6 @@
 """Simple polygons, convex or not."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,10 +10,12 @@ import sympy as sp
 from lampinn.errors import InputError
 from lampinn.problem.geometry.arguments import as_coordinates, as_name, as_pair, values_at
 from lampinn.problem.geometry.domain import Domain, Faces, Region
-from lampinn.problem.geometry.patches import Patch, Simplices, chain, cuboid, cut
+from lampinn.problem.geometry.patches import Indices, Patch, Simplices, chain, cuboid, cut
 from lampinn.problem.terms import Array, Task
 
 MAX_VERTICES = 10_000
+_REACH = (1e-4, 0.02)  # the least and most, as shares of the size
+_PAIRS = 1 << 14  # of an edge and a point, held at once
 
 
 class Polygon(Domain):
@@ -85,37 +87,53 @@ def _cross(first: Array, second: Array) -> Array:
 
 
 def _signed_distance(xs: Array, starts: Array, ends: Array) -> Array:
-    """Each edge looks only at the points level with it, so many edges cost little more."""
-    reach = 0.02
+    """Right within an edge's length of it, and ±1 beyond. An edge sees the points level with it."""
     order = np.argsort(xs[:, 1])
-    x, y = xs[order].T
-    nearest, inside = np.full(len(xs), reach), np.zeros(len(xs), bool)
-    firsts = np.searchsorted(y, np.minimum(starts[:, 1], ends[:, 1]) - reach)
-    lasts = np.searchsorted(y, np.maximum(starts[:, 1], ends[:, 1]) + reach)
-    for edge in np.flatnonzero(lasts > firsts):
-        level = slice(firsts[edge], lasts[edge])
-        (x0, y0), (x1, y1) = starts[edge], ends[edge]
-        dx, dy, px, py = x1 - x0, y1 - y0, x[level] - x0, y[level] - y0
+    x, y = xs[:, 0][order], xs[:, 1][order]
+    (x0, y0), (x1, y1) = starts.T.copy(), ends.T.copy()
+    reach = np.clip(np.hypot(x1 - x0, y1 - y0), *_REACH)
+    firsts = np.searchsorted(y, np.minimum(y0, y1) - reach)
+    lasts = np.searchsorted(y, np.maximum(y0, y1) + reach)
+    squares, crossings = np.ones(len(xs)), np.zeros(len(xs), int)
+    for edges, points in _pairs(firsts, lasts):
+        dx, dy, limits = (x1 - x0)[edges], (y1 - y0)[edges], reach[edges] ** 2
+        px, py = x[points] - x0[edges], y[points] - y0[edges]
         along = np.clip((px * dx + py * dy) / (dx * dx + dy * dy), 0, 1)
-        nearest[level] = np.minimum(nearest[level], np.hypot(px - along * dx, py - along * dy))
-        inside[level] ^= ((y0 > y[level]) != (y1 > y[level])) & ((px * dy < py * dx) == (dy > 0))
+        found = (px - along * dx) ** 2 + (py - along * dy) ** 2
+        np.minimum.at(squares, points, np.where(found < limits, found, 1))
+        level = (py < 0) != (y[points] < y1[edges])
+        np.add.at(crossings, points[level & ((px * dy < py * dx) == (dy > 0))], 1)
     distances = np.empty(len(xs))
-    distances[order] = np.where(inside, -nearest, nearest)
+    distances[order] = np.sqrt(squares) * (1 - 2 * (crossings & 1))
     return distances
 
 
 def _refuse_crossings(starts: Array, ends: Array) -> None:
     edges, count = ends - starts, len(starts)
-    lows, highs = np.minimum(starts, ends).T.copy(), np.maximum(starts, ends).T.copy()
-    for i, edge in enumerate(edges):
-        following = (i + 1) % count
-        if not edge.any():
-            raise InputError(f"vertices {i} and {following} of the Polygon are the same point")
-        if _cross(edge, edges[following]) == 0 and edge @ edges[following] < 0:
-            raise InputError(f"the Polygon crosses itself: edge {following} runs back on edge {i}")
-        near = np.flatnonzero(np.logical_and(*((lows <= highs[:, [i]]) & (highs >= lows[:, [i]]))))
-        j = near[(near > i + 1) & (near < count - (i == 0))]
-        theirs = _cross(edge, starts[j] - starts[i]) * _cross(edge, ends[j] - starts[i])
+    following = np.roll(edges, -1, axis=0)
+    for i in np.flatnonzero(~edges.any(axis=1)):
+        raise InputError(f"vertices {i} and {(i + 1) % count} of the Polygon are the same point")
+    for i in np.flatnonzero((_cross(edges, following) == 0) & ((edges * following).sum(1) < 0)):
+        raise InputError(
+            f"the Polygon crosses itself: edge {(i + 1) % count} runs back on edge {i}"
+        )
+    (left, bottom), (right, top) = np.minimum(starts, ends).T, np.maximum(starts, ends).T
+    order = np.argsort(left)
+    beyond = np.searchsorted(left[order], right[order], side="right")
+    for pair in _pairs(np.arange(1, count + 1), beyond):  # that overlap along the first axis
+        i, j = np.sort(order[np.array(pair)], axis=0)
+        near = (bottom[i] <= top[j]) & (bottom[j] <= top[i]) & (j - i > 1) & (j - i < count - 1)
+        i, j = i[near], j[near]
+        theirs = _cross(edges[i], starts[j] - starts[i]) * _cross(edges[i], ends[j] - starts[i])
         ours = _cross(edges[j], starts[i] - starts[j]) * _cross(edges[j], ends[i] - starts[j])
-        if len(met := j[(theirs <= 0) & (ours <= 0)]):
-            raise InputError(f"the Polygon crosses itself: edges {i} and {met[0]} meet")
+        for met in np.flatnonzero((theirs <= 0) & (ours <= 0)):
+            raise InputError(f"the Polygon crosses itself: edges {i[met]} and {j[met]} meet")
+
+
+def _pairs(firsts: Indices, lasts: Indices) -> Iterator[tuple[Indices, Indices]]:
+    """Each index beside each number from its first to before its last, a few at a time."""
+    ends = np.cumsum(lasts - firsts)
+    for start in range(0, ends[-1], _PAIRS):
+        stop = min(start + _PAIRS, ends[-1])
+        owners = np.repeat(np.arange(len(ends)), np.diff(ends.clip(start, stop), prepend=start))
+        yield owners, np.arange(start, stop) + (lasts - ends)[owners]

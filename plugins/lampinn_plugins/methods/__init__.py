@@ -1,20 +1,31 @@
-"""LAM-PINN and the baselines that it is compared with."""
+"""LAM-PINN and the baselines that it is compared with. Each loads torch only when asked for."""
+
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
 
 import lampinn as lp
 
+_CLASSES = {
+    "lam": "lam:Lam",
+    "scratch": "plain:Scratch",
+    "transfer": "plain:Transfer",
+    "nearest": "plain:Nearest",
+    "maml": "maml:Maml",
+    "fomaml": "maml:FirstOrderMaml",
+    "reptile": "reptile:Reptile",
+    "conml": "reptile:ConMl",
+    "mad": "mad:Mad",
+    "dats": "dats:Dats",
+    "p2inn": "p2inn:P2inn",
+    "hyper-lr": "hyper_lr:HyperLowRank",
+}
+
 
 @lp.hookimpl
-def lampinn_methods() -> "list[lp.Method]":
-    # Imported here, so that asking for a family does not load torch.
-    from lampinn_plugins.methods.dats import Dats
-    from lampinn_plugins.methods.hyper_lr import HyperLowRank
-    from lampinn_plugins.methods.lam import Lam
-    from lampinn_plugins.methods.mad import Mad
-    from lampinn_plugins.methods.maml import FirstOrderMaml, Maml
-    from lampinn_plugins.methods.p2inn import P2inn
-    from lampinn_plugins.methods.plain import Nearest, Scratch, Transfer
-    from lampinn_plugins.methods.reptile import ConMl, Reptile
+def lampinn_methods() -> dict[str, Callable[[], "lp.Method"]]:
+    return {name: partial(_make, place) for name, place in _CLASSES.items()}
 
-    initialisations = [Maml(), FirstOrderMaml(), Reptile(), ConMl()]
-    conditioned = [Mad(), Dats(), P2inn(), HyperLowRank()]
-    return [Lam(), Scratch(), Transfer(), Nearest(), *initialisations, *conditioned]
+
+def _make(place: str) -> "lp.Method":
+    return resolve_name(f"{__name__}.{place}")()
