@@ -27,7 +27,7 @@ from lampinn.files.numerals import (
 SEPARATORS = (";", "\t", ",", "|", " ")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 MAX_TITLE_ROWS = 100
-CHUNK_ROWS = 4096
+CHUNK_CHARACTERS = 2**21
 BLOCK_BYTES = 2**16
 TOTALS = {"total", "totals", "grand total", "subtotal", "sum"}
 
@@ -80,7 +80,7 @@ class Table:
         """Rows are checked one by one only where a chunk is not plain."""
         with self._opened() as file:
             done = len(list(islice(file, self._header.end)))
-            while lines := list(islice(file, CHUNK_ROWS)):
+            while lines := file.readlines(CHUNK_CHARACTERS):
                 if chunk := self._plain(lines, done):
                     done += len(lines)
                     yield chunk

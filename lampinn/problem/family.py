@@ -179,7 +179,9 @@ class Family:
                 ) from error
         else:
             exact = numeric(tuple(self.reference.values()), self.coordinates + self.parameters)
-            values = dict(zip(self.reference, exact(*columns, *task.values()), strict=True))
+            with np.errstate(all="ignore"):
+                found = exact(*columns, *map(np.float64, task.values()))
+            values = dict(zip(self.reference, found, strict=True))
         result = {}
         for name, value in _items(values, "the reference's result"):
             if name not in self.quantities:

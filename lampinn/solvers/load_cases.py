@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,16 @@ from lampinn.problem.terms import Array
 from lampinn.solvers.spaces import with_heads
 from lampinn.solvers.windows import Networks, Orders, Window
 
+_MOST_POINTS = 2**14
 _MOST_TABULATED = 2**21  # numbers in one table
-_CHUNK = 1024  # points whose features are held at once
+_CHUNK = 256  # points whose features are held at once
 
 
 @dataclass(frozen=True, eq=False)
 class LoadCases:
     pool: list[Networks]
     heads: Array  # [cases, unknowns], over the pool's features
+    shared: bool  # by the solutions of a table, so that tabulating them pays
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,8 @@ class CombinedWindow(Window):
 
     def scaled_jets(self, family: Family, scaled: Array, orders: Orders, backend: str) -> Array:
         factors, shape = self.networks.factors, (len(family.fields), len(orders), len(scaled))
-        if not 0 < len(factors) * np.prod(shape) <= _MOST_TABULATED:
+        small = len(scaled) <= _MOST_POINTS and 0 < len(factors) * prod(shape) <= _MOST_TABULATED
+        if not (small and self.networks.cases.shared):
             return super().scaled_jets(family, scaled, orders, backend)
         table = _table(self.networks.cases, family, scaled.tobytes(), tuple(orders), backend)
         return (factors @ table).reshape(shape)

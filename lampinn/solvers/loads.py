@@ -59,7 +59,7 @@ class Loads:
                 for field in each.probe.form.fields
             ]
         )
-        self._coefficients, self._widths = self._coefficients_of(centre)
+        self._coefficients, self._widths = self._coefficients_of([bounds[0].task])
         self._sizes = _sums(np.abs(self._coefficients), self._widths)[0]
         self._quotients, held = quotients, quotients[self._sizes > 0]
         self._undo = -np.linalg.pinv(held).T
@@ -70,7 +70,7 @@ class Loads:
     @np.errstate(all="ignore")
     def of(self, tasks: Sequence[Task]) -> Loaded:
         parameters, fields = self._parameters(tasks), len(self._family.fields)
-        logarithms, fits = self._equilibrated(parameters)
+        logarithms, fits = self._equilibrated(tasks)
         factors, rows = np.exp(logarithms), np.empty((len(tasks), sum(self._counts)))
         columns = np.split(rows, np.cumsum(self._counts[:-1]), axis=1)
         for each, column in zip(self._stretches, columns, strict=True):
@@ -95,19 +95,19 @@ class Loads:
         full[:, self._loaded] = rows
         return full
 
-    def _equilibrated(self, parameters: list[Array]) -> tuple[Array, np.ndarray]:
+    def _equilibrated(self, tasks: Sequence[Task]) -> tuple[Array, np.ndarray]:
         """The logarithms [T, F + R] of the scales over the centre's, and whether they serve."""
-        found, widths, held = *self._coefficients_of(parameters), self._sizes > 0
+        found, widths, held = *self._coefficients_of(tasks), self._sizes > 0
         logarithms = np.log(_sums(np.abs(found), widths)[:, held] / self._sizes[held]) @ self._undo
         found *= np.repeat(np.exp(logarithms @ self._quotients.T), widths, axis=1)
         differences = _sums(np.abs(found - self._coefficients), widths)
         return logarithms, np.all(differences <= _SAME * self._sizes, axis=1)
 
-    def _coefficients_of(self, parameters: list[Array]) -> tuple[Array, list[int]]:
+    def _coefficients_of(self, tasks: Sequence[Task]) -> tuple[Array, list[int]]:
         """Those of each jet in each residual side by side, and how many columns each takes."""
-        tasks = len(parameters[0]) if parameters else 1
+        parameters = self._parameters(tasks)
         slopes = [
-            slope if np.ndim(slope) == 2 else np.full((tasks, 1), mean_size(slope))
+            slope if np.ndim(slope) == 2 else np.full((len(tasks), 1), mean_size(slope))
             for each in self._checked
             for slope in Gauge(each.probe, parameters).slopes()
         ]

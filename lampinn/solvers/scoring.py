@@ -53,7 +53,7 @@ def score_against(
 ) -> tuple[float, float]:
     """`score`, for reference values that are already at hand."""
     family = solution.family
-    if solution.status == "diverged":
+    if solution.status == "diverged" or any(np.isinf(each).any() for each in reference.values()):
         return np.nan, np.nan
     scored = {name: reference[name] for name in family.field_names if name in reference}
     scored = scored or dict(reference)

@@ -62,7 +62,7 @@ class Superposition:
         self._loads = Loads(sub.family, [self._bound, self._check.bound])
         self._case_loads = self._usual_loads()
         self._case_responses = self._response(self._case_loads)
-        self._cases = LoadCases(pool, self._case_responses.heads)
+        self._cases = LoadCases(pool, self._case_responses.heads, shared=True)
 
     def solve(self, tasks: Sequence[Task], batch: int = 1) -> list[tuple[Window, float]]:
         """Each task's solution and estimated error, which is infinite if its operator is another.
@@ -73,13 +73,14 @@ class Superposition:
         loads, offset, amplitude, fits = self._loads.of([*tasks, *tasks[:1] * (batch - len(tasks))])
         factors = loads @ self._case_loads.T
         response = _Response(*(np.tensordot(factors, each, 1) for each in self._case_responses))
-        combinations = [Combination(self._cases, row) for row in factors]
+        cases = self._cases if batch > 1 else replace(self._cases, shared=False)
+        combinations = [Combination(cases, row) for row in factors]
         missed = fits & (np.linalg.norm(loads - factors @ self._case_loads, axis=1) > _SPANNED)
         if missed.any():
             for combined, own in zip(response, self._response(loads), strict=True):
                 combined[missed] = own[missed]
             for index in np.flatnonzero(missed):
-                alone = LoadCases(self._pool, response.heads[[index]])
+                alone = LoadCases(self._pool, response.heads[[index]], shared=False)
                 combinations[index] = Combination(alone, np.ones(1))
 
         _, errors = check.judge(response.residuals, response.changes, response.corrections)

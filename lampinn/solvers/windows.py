@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from lampinn.problem.expressions import field_of, jets_of, orders_of
 from lampinn.problem.family import Family
 from lampinn.problem.numeric import numeric
 from lampinn.problem.terms import Array, Points, Scales, Task
+from lampinn.solvers.series import series_of, summed, worthwhile_nodes
 
 CHUNK = 1 << 15  # points evaluated at once, which bounds the memory
 
@@ -53,10 +54,29 @@ class Window:
         return total
 
     def scaled_jets(self, family: Family, scaled: Array, orders: Orders, backend: str) -> Array:
-        total = np.zeros((len(family.fields), len(orders), len(scaled)))
-        for shape, weights in self.networks:
-            total += derivatives(family, shape, weights, scaled, orders, backend=backend).sum(0)
-        return total
+        return _quick_jets(self, family, tuple(orders), backend, scaled)
+
+
+def _quick_jets(window: Window, family: Family, orders: Orders, backend: str, xs: Array) -> Array:
+    """Of the window's networks, at scaled points: by a series where that is quicker."""
+    for nodes in worthwhile_nodes(xs):
+        if (series := _series(window, family, orders, backend, nodes)) is not None:
+            return summed(series, xs)
+    return _network_jets(window, family, orders, backend, xs)
+
+
+def _network_jets(window: Window, family: Family, orders: Orders, backend: str, xs: Array) -> Array:
+    total = np.zeros((len(family.fields), len(orders), len(xs)))
+    for shape, weights in window.networks:
+        total += derivatives(family, shape, weights, xs, orders, backend=backend).sum(axis=0)
+    return total
+
+
+@lru_cache(maxsize=32)
+def _series(
+    window: Window, family: Family, orders: Orders, backend: str, nodes: int
+) -> Array | None:
+    return series_of(partial(_network_jets, window, family, orders, backend), nodes)
 
 
 def values_of(

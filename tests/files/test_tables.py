@@ -145,9 +145,9 @@ def test_a_long_table_is_not_judged_by_its_start(saved):
     assert Table(saved("ν,é\n1,2\n"), ["ν"]).columns == ["ν", "é"]
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 100])
-def test_plain_and_untidy_stretches_keep_their_lines(saved, monkeypatch, rows):
-    monkeypatch.setattr(tables, "CHUNK_ROWS", rows)
+@pytest.mark.parametrize("size", [1, 8, 15, 100])
+def test_plain_and_untidy_stretches_keep_their_lines(saved, monkeypatch, size):
+    monkeypatch.setattr(tables, "CHUNK_CHARACTERS", size)
     content = 'name,k\na, 1\n b,2\n\n# note\n"c\nd",3\ne,4\nname,k\nf,5e0\n\n\n\n'
     found = read_columns(saved(content), ["k"])
     assert found.values["k"].tolist() == [1, 2, 3, 4, 5]

@@ -84,6 +84,18 @@ def test_the_seam_of_two_touching_holes_is_outside():
     assert np.isnan(found).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("steepness", [0.3, 1, 2, 300])
+def test_many_points_get_the_values_that_few_do(plate, steepness):
+    (window,) = plate.windows
+    ((shape, weights),) = window.networks
+    networks = (Networks(shape, weights * steepness),)
+    solution = replace(plate, windows=(replace(window, networks=networks),))
+    xs, ys = np.random.default_rng(0).uniform([[-35], [-18]], [[-6], [18]], (2, 20_000))
+    many, few = solution.evaluate({x: xs, y: ys}), solution.evaluate({x: xs[:500], y: ys[:500]})
+    for name, values in few.items():
+        np.testing.assert_allclose(many[name][:500], values, rtol=0, atol=1e-9 * np.ptp(values))
+
+
 def test_integrals_follow_steps_in_place_and_in_the_field():
     u, square = lp.fields("u", x, y), lp.Box({x: (0, 1), y: (0, 1)})
     outputs = {

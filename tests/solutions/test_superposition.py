@@ -65,7 +65,7 @@ def test_a_faint_field_is_not_taken_for_a_constant(rod):
 
 
 def test_a_table_of_the_cases_gives_the_values_of_the_networks(rod):
-    solution = rod.solve(rod.family.centre)
+    (solution,) = rod.solve_many([rod.family.centre])
     xs = np.linspace(0, 1, 3001)
     slope = (solution.family.fields[1].diff(x),)
     (window,) = solution.windows
@@ -73,3 +73,12 @@ def test_a_table_of_the_cases_gives_the_values_of_the_networks(rod):
     expected = replace(solution, windows=(plain,)).masked_values(slope, xs[:, None])
     found = pickle.loads(pickle.dumps(solution)).masked_values(slope, xs[:, None])
     np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_a_family_without_parameters_and_a_reference_that_is_singular():
+    u, h = lp.fields("u", x), lp.parameter("h", 0, 1)
+    ends, line = {"x_min": u, "x_max": u - 1}, lp.Box({x: (0, 1)})
+    solution = lp.train(lp.Family("line", line, u.diff(x, 2) - 2, ends), **SMALL).solve()
+    assert solution.evaluate({x: 0.5})["u"] == pytest.approx(0.25, abs=1e-5)
+    singular = lp.Family("line", line, u.diff(x, 2) - 2 + h, ends, reference={"u": x / h})
+    assert np.isnan(score(replace(solution, parameters={"h": 0.0}), singular)).all()
