@@ -15,6 +15,7 @@ from lampinn.lam.modules import routed_modules
 from lampinn.lam.request import Request
 from lampinn.lam.settings import Settings
 from lampinn.lam.trained import Trained
+from lampinn.problem.counting import open_boundaries
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms, measurements_of
 from lampinn.problem.terms import Task
@@ -149,6 +150,12 @@ class Model:
             ]
 
     def _read(self, data: Data | None) -> Data | None:
+        if data is None and (places := open_boundaries(self.family)):
+            warnings.warn(
+                f"[] imposes nothing on {', '.join(places)}, so without measurements this is one "
+                "of many solutions; an insulated or unloaded side needs its flux set to zero",
+                stacklevel=1,
+            )
         return None if data is None else measurements_of(self.family, data)
 
     def _checked(self, tasks: Iterable[TaskLike | None]) -> list[Task]:

@@ -1,6 +1,7 @@
 """Whether a family has as many equations and conditions as its order calls for."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,8 @@ import sympy as sp
 from lampinn.errors import InputError
 from lampinn.problem.ends import boundary_of, ends_along, initial_places
 from lampinn.problem.geometry import Point
+from lampinn.problem.probes import probe_points
+from lampinn.problem.sampling import is_covered_by_parts
 from lampinn.problem.structure import forms_of, order_table, system_order
 from lampinn.problem.symbols import normal
 from lampinn.problem.terms import Points, Term
@@ -42,23 +45,43 @@ def short_boundaries(family: "Family", points: dict[Term, Points]) -> Iterator[s
     """A field of order 2m across a boundary needs m conditions there, unless it is free."""
     if len(family.coordinates) == 1:
         return
-    forms = forms_of(family, family.equations)
     for term in family.terms[1:]:
-        normals = points[term].values
-        across = [
-            axis
-            for axis, x in enumerate(family.coordinates)
-            if x not in (family.time, *family.periodic) and np.any(normals.get(normal(x), 0))
-        ]
-        needed = sum(
-            max((form.order(field, axis) for form in forms for axis in across), default=0) // 2
-            for field in range(len(family.fields))
-        )
+        needed = _needed(family, _axes_across(family, points[term]))
         if len(term.residuals) < needed:
             yield (
                 f"{term.name} has {_counted(len(term.residuals), 'condition')}, and equations of "
                 f"this order need {needed} on each boundary; the solution may not be unique"
             )
+
+
+@lru_cache(maxsize=64)
+def open_boundaries(family: "Family") -> tuple[str, ...]:
+    """The places that were left free although only measurements could then make up for it."""
+    found, task = [], family.centre
+    for place, residuals in family.conditions.items() if len(family.coordinates) > 1 else ():
+        if residuals or (isinstance(place, str) and is_covered_by_parts(family, place, task)):
+            continue
+        axes = _axes_across(family, probe_points(family, Term("", "condition", (), place), task))
+        if _needed(family, axes) and not any(_is_singular_at_an_end(family, a) for a in axes):
+            found.append(str(place))
+    return tuple(found)
+
+
+def _axes_across(family: "Family", points: Points) -> list[int]:
+    return [
+        axis
+        for axis, x in enumerate(family.coordinates)
+        if x not in (family.time, *family.periodic) and np.any(points.values.get(normal(x), 0))
+    ]
+
+
+def _needed(family: "Family", axes: list[int]) -> int:
+    """The conditions on a boundary that these axes cross."""
+    forms = forms_of(family, family.equations)
+    return sum(
+        max([0, *(form.order(field, axis) for form in forms for axis in axes)]) // 2
+        for field in range(len(family.fields))
+    )
 
 
 def _check_order(family: "Family", coordinate: sp.Symbol) -> None:

@@ -9,12 +9,12 @@ from lampinn.errors import InputError
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import MEASURED, Data, measurement_terms
 from lampinn.problem.symbols import finite_number, name_of
-from lampinn.problem.terms import Array, Task
+from lampinn.problem.terms import Array, Points, Task
 from lampinn.solvers.solution import Solution
 
 Noise = float | Mapping[Any, float] | None
 
-ENOUGH_FOR_OWN_NOISE = 5  # values beyond the unknowns; a shorter column shares the others' noise
+ENOUGH_FOR_OWN_NOISE = 5  # values beyond the unknowns; a shorter column has at least the others'
 
 
 class Observations:
@@ -23,10 +23,9 @@ class Observations:
     def __init__(self, family: Family, data: Data, task: Task | None, noise: Noise) -> None:
         self.terms = measurement_terms(family, data, task)
         self.names = [term.name.removeprefix("measured ") for term in self.terms]
-        columns = [points.values[MEASURED] for points in self.terms.values()]
-        self.counts = np.array([len(column) for column in columns])
+        self.counts = np.array([len(points) for points in self.terms.values()])
         self.count = int(self.counts.sum())
-        self.spreads = np.array([_spread(column) for column in columns])
+        self.spreads = np.array([_spread(points) for points in self.terms.values()])
         self.stated = self._stated(noise)
 
     def misfits(self, solution: Solution) -> Array:
@@ -54,11 +53,9 @@ class Observations:
 
         None is below `floor` times its column's spread, which stands for the solver's own error.
         """
-        shown = np.where(
-            self.counts >= fitted + ENOUGH_FOR_OWN_NOISE,
-            self.rms(misfits),
-            self.unexplained(misfits) * self.spreads,
-        )
+        short = self.counts < fitted + ENOUGH_FOR_OWN_NOISE
+        shared = np.where(short, self.unexplained(misfits) * self.spreads, 0)
+        shown = np.maximum(self.rms(misfits), shared)
         shown *= np.sqrt(self.count / max(1, self.count - fitted))
         unknown = np.isnan(self.stated) | self.exceed_their_noise(misfits, floor)
         levels = np.where(unknown, np.fmax(shown, self.stated), self.stated)
@@ -80,7 +77,8 @@ class Observations:
         return np.array([levels.get(name, np.nan) for name in self.names], dtype=float)
 
 
-def _spread(column: Array) -> float:
-    """The deviation from the mean, unless there is too little of it to set a scale."""
+def _spread(points: Points) -> float:
+    """The deviation from the mean, unless it is too small to set a scale, or is only noise."""
+    column, repeats = points.values[MEASURED], not np.ptp(points.coordinates, axis=0).any()
     size = float(np.abs(column).max())
-    return float(column.std()) if column.std() > 1e-6 * size else size or 1.0
+    return (size or 1.0) if repeats or column.std() <= 1e-6 * size else float(column.std())

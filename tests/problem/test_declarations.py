@@ -4,6 +4,7 @@ import pytest
 import sympy as sp
 
 import lampinn as lp
+from lampinn.problem.counting import open_boundaries
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -243,3 +244,11 @@ def test_accepted_in_silence(name):
 
 def test_the_search_for_the_ill_posed_can_be_left_out():
     assert len(line(w.diff(x, 2), [], [], check=False).terms) == 1
+
+
+def test_only_a_side_that_needs_a_condition_is_open():
+    heat = h.diff(t) - h.diff(x, 2)
+    assert open_boundaries(evolving(heat, PLUCKED, x_max=[])) == ("x_max",)
+    assert open_boundaries(evolving(heat - h.diff(x) / x, PLUCKED, x_min=[])) == ()
+    for name in ("advection", "terminal value", "axis left free"):
+        assert open_boundaries(WELL_POSED[name]()) == ()

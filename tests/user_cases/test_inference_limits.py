@@ -32,6 +32,14 @@ def test_the_right_one_of_many_minima(model):
         assert abs(found.parameters[name] - truth) < 3 * found.standard_errors[name] < 0.02
 
 
+def test_a_rough_gauge_read_twice_does_not_outweigh_the_rest(model):
+    data = {name: np.append(column, [np.nan] * 2) for name, column in readings(1.4, 7).items()}
+    data["x"][-2:], data["scaled"] = 0.2, np.full(len(XS) + 2, np.nan)
+    data["scaled"][-2:] = 1.4 * np.sin(1.4) * np.array([1.05, 1.051])
+    found = model.infer(data, known={"k": 7, "c": 1})
+    assert abs(found.parameters["A"] - 1.4) < 3 * found.standard_errors["A"] < 0.02
+
+
 def test_an_unknown_that_the_data_do_not_feel(model):
     with pytest.warns(UserWarning, match="do not depend on c"):
         found = model.infer(readings(1.4, 7), known={"k": 7})

@@ -56,13 +56,15 @@ def _root(function: Callable[[Array], Array]) -> float:
     """The smallest positive root or, failing that, the smallest negative one, or zero."""
     for grid in (_MAGNITUDES, -_MAGNITUDES):
         root = None
-        for _ in range(4):
+        for _ in range(8):
             values = function(grid)
             changes = np.flatnonzero(np.sign(values[:-1]) * np.sign(values[1:]) <= 0)
             if not changes.size:
                 break
             (a, b), (fa, fb) = grid[changes[0] :][:2], values[changes[0] :][:2]
-            root = a if fa == fb else a + (b - a) * fa / (fa - fb)
+            last, root = root, a if fa == fb else a + (b - a) * fa / (fa - fb)
+            if last is not None and abs(root - last) <= 1e-13 * abs(root):
+                break
             grid = np.linspace(a, b, 17)
         if root is not None and np.isfinite(root):
             return float(root)
