@@ -29,37 +29,37 @@ LP_INLINE Row factorial_series(const Row& x) {
                     factorial_series<first + step, step, count - 1>(x));
 }
 
-// With |x| = n ln(2) / 2 + r and tanh(r) = p / q, a Padé approximant, tanh|x| is (e + p) / (e + q)
-// for e = (2^n - 1) (p + q) / 2. That takes one division, and is accurate near zero too.
-LP_INLINE Row row_tanh(const Row& x) {
-  constexpr real offset = rounder + (exponent_bias - 1);  // leaves the exponent of 2^n / 2
-  const bits sign = bits(-vec{});
-  const vec flat = in_register(splat(20));
-  const Row size = Row::map(
+// With x = n ln(2) / 2 + r and tanh(r) = p / q, tanh(x) is ((h - ½) s + p) / ((h + ½) s - p) for
+// h = 2^n / 2 and s = p + q. That takes one division, is accurate near zero, and ends at exactly
+// ±1.
+LP_INLINE Row row_tanh(const Row& wide) {
+  constexpr real offset = rounder + (exponent_bias - 1);  // leaves the exponent of h
+  // In float32 p / q is Padé's. In float64 it has the least relative error for its degrees: 6e-18.
+  constexpr real p1 = 105.06654745853905, q2 = 15.00665288107252, q1 = 420.2994915616309;
+  constexpr real both0 = single ? 15 : 945.6988323092918;
+  const vec low = in_register(splat(-20)), high = in_register(splat(20));
+  const Row x = Row::map(
       [&](vec x) {
-        x = vec(bits(x) & ~sign);
-        return flat < x ? flat : x;  // in this order a NaN survives
+        x = low > x ? low : x;  // in this order a NaN survives
+        return high < x ? high : x;
       },
-      x);
-  const Row shifted =
-      Row::map([](vec x) { return x * real(2.88539008177792681472) + offset; }, size);
+      wide);
+  const Row shifted = Row::map([](vec x) { return x * real(2.88539008177792681472) + offset; }, x);
   // The rounding of ln 2 grows with n, but tanh flattens faster.
   const Row r = Row::map(
-      [](vec x, vec shifted) { return x - (shifted - offset) * real(0.346573590279972654709); },
-      size, shifted);
+      [](vec x, vec shifted) { return x - (shifted - offset) * real(0.346573590279972654709); }, x,
+      shifted);
   const Row y = Row::map([](vec r) { return r * r; }, r);
-  const Row p = Row::map(
-      [](vec r, vec y) { return r * (single ? y + 15 : (21 * y + 1260) * y + 10395); }, r, y);
-  const Row q =
-      Row::map([](vec y) { return single ? 6 * y + 15 : ((y + 210) * y + 4725) * y + 10395; }, y);
-  const Row half =
-      Row::map([](vec shifted) { return vec(unsigned_bits(shifted) << mantissa_bits) - real(0.5); },
-               shifted);
+  const Row p =
+      Row::map([](vec r, vec y) { return r * ((single ? y : (y + p1) * y) + both0); }, r, y);
+  const Row q = Row::map([](vec y) { return (single ? splat(6) : q2 * y + q1) * y + both0; }, y);
+  const Row h =
+      Row::map([](vec shifted) { return vec(unsigned_bits(shifted) << mantissa_bits); }, shifted);
   return Row::map(
-      [&](vec x, vec half, vec p, vec q) {
-        return vec(bits((half * (p + q) + p) / (half * (p + q) + q)) | (bits(x) & sign));
+      [](vec h, vec p, vec q) {
+        return ((h - real(0.5)) * (p + q) + p) / ((h + real(0.5)) * (p + q) - p);
       },
-      x, half, p, q);
+      h, p, q);
 }
 
 LP_INLINE void row_sincos(const Row& x, Row& sine, Row& cosine) {

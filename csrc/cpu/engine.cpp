@@ -79,7 +79,7 @@ void run_slice(const Job& job, const TermCode* program, int task, int slice, int
     for (int64 group = divide_up(begin > 0 ? begin : 0, code.channels); group < last;
          group += tile.groups()) {
       const int64 first = group * panel_points;
-      const int64 tiles = divide_up(last - group, Tile::most_groups(job, code));
+      const int64 tiles = divide_up(last - group, Tile::capacity(job, code));
       tile.load(block, first, divide_up(last - group, tiles));
       if (job.mode >= Mode::gradient)
         train(tile, block, first, gradient, losses[term]);

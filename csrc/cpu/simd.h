@@ -79,6 +79,7 @@ struct Panels {
   int stride;  // in vectors, from one panel to the next
 
   LP_INLINE vec* operator[](int panel) const { return data + panel * stride; }
+  LP_INLINE Row* rows(int panel) const { return reinterpret_cast<Row*>((*this)[panel]); }
   LP_INLINE vec* row(int panel, int neuron) const {
     return (*this)[panel] + neuron * panel_vectors;
   }

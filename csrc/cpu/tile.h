@@ -25,15 +25,15 @@ struct Arena {
 
 class Tile {
  public:
-  // Enough panels to pay for the sums across lanes, or for visiting each column of a Jacobian, and
-  // few enough to stay in the cache.
-  static int most_groups(const Job& job, const TermCode& code) {
+  // In groups of points: enough panels to pay for the sums across lanes, or for visiting each
+  // column of a Jacobian, and few enough to stay in the cache.
+  static int capacity(const Job& job, const TermCode& code) {
     return ((job.mode == Mode::jacobian ? 16 : 8) + code.channels - 1) / code.channels;
   }
 
   Tile(const Job& job, const TermCode& code, const real* weights, Arena& arena)
       : job(job), net(job.layout), code(code), weights(weights) {
-    const int groups = most_groups(job, code), panels = groups * code.channels;
+    const int groups = capacity(job, code), panels = groups * code.channels;
     points.width = net.width;
     points.keeps = job.mode >= Mode::jacobian && job.trains_below(net.routing());
     points.values = arena.take(groups, code.columns + code.constants);
@@ -143,9 +143,11 @@ class Tile {
  private:
   int filled(int group) const { return least(loaded - group * panel_points, panel_points); }
 
-  // With no backward pass, the layers take turns in the same memory.
+  // With no backward pass, the layers take turns in the same memory, and the first input network
+  // begins the routed sum in place.
   Panels output(int layer) const {
-    return points.keeps ? Panels{layers[layer * panels()], layers.stride} : work[layer % 2];
+    if (points.keeps) return {layers[layer * panels()], layers.stride};
+    return layer == net.input_depth - 1 ? routed : work[layer % 2];
   }
   Panels slopes(int layer) const {
     return points.keeps && job.sine ? output(net.head() + layer) : work[2];
@@ -176,8 +178,7 @@ class Tile {
 
   void activate(Panels values, Panels slopes) const {
     for (int group = 0; group < points.groups; ++group) {
-      Row* z = reinterpret_cast<Row*>(values[group]);
-      Row* cosines = reinterpret_cast<Row*>(slopes[group]);
+      Row *z = values.rows(group), *cosines = slopes.rows(group);
       if (job.sine)
         for (int at = 0; at < net.width; ++at) row_sincos(z[at], z[at], cosines[at]);
       else
@@ -209,12 +210,12 @@ class Tile {
   }
 
   void route(int branch, Panels values) const {
+    if (values.data == routed.data) return;
     const real weight = routing_weight(branch);
-    for (int panel = 0, end = net.width * panel_vectors; panel < panels(); ++panel) {
-      vec* __restrict sums = routed[panel];
-      const vec* terms = values[panel];
-      for (int at = 0; at < end; ++at)
-        sums[at] = branch ? sums[at] + weight * terms[at] : terms[at];
+    const auto add = [=](vec sum, vec term) { return branch ? sum + weight * term : term; };
+    for (int panel = 0, count = panels(), width = net.width; panel < count; ++panel) {
+      Row *sums = routed.rows(panel), *terms = values.rows(panel);
+      for (int at = 0; at < width; ++at) sums[at] = Row::map(add, sums[at], terms[at]);
     }
   }
 
