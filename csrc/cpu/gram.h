@@ -48,7 +48,7 @@ class Gram {
     // Each thread gets several parts. An entry's sum has the same order however they are cut.
     const int part = least(count / (64 * workers.threads) + 1, 6) * 16;
     const int parts = divide_up(count, part), bundles = bundle_count(count);
-    if (count < 48) workers.threads = 1;
+    if (count < 80) workers.threads = 1;  // handing the bundles over would take longer
     Gram gram{static_cast<Bundle*>(scratch), out, count};
     const auto each_part = [&](auto step) {
       workers.each(parts, [&](int at) { (gram.*step)(at * part, least(count, (at + 1) * part)); });
