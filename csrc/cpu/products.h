@@ -116,6 +116,9 @@ LP_INLINE void add_lane_sums(const vec (&sums)[count], real* out) {
 template <int rows, int columns>
 LP_INLINE void add_dot_block(const vec* left, int left_stride, const vec* right, int right_stride,
                              int panels, real* out, int out_stride) {
+  // A wide network's gradient outgrows the cache, so the block below this one is fetched meanwhile.
+  LP_UNROLL
+  for (int row = rows; row < 2 * rows; ++row) __builtin_prefetch(out + int64(row) * out_stride);
   vec sums[rows][columns] = {};
   do {
     _Pragma("GCC unroll 1") for (int v = 0; v < panel_vectors; ++v) {
