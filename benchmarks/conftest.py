@@ -19,7 +19,7 @@ def pytest_addoption(parser):
     group = parser.getgroup("lampinn")
     group.addoption("--device", choices=("cpu", "cuda"), default="cpu")
     group.addoption("--family", help="time this installed family's kernels")
-    group.addoption("--grid", action="store_true", help="the grid alone, with every compiled peer")
+    group.addoption("--grid", action="store_true", help="time the kernels on the grid alone")
     group.addoption("--layouts", help="for the peers, as in plain,stacked+batched+transposed")
 
 

@@ -18,13 +18,6 @@ TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "tf32": 3e-2}
 LAYOUTS = {"cpu": "transposed", "cuda": "stacked+batched,stacked"}
 
 
-def times_torch_compile(size, operation):
-    """torch.compile takes a minute over each case, so it gets only a part of the grid."""
-    if not size.on_grid:
-        return True
-    return size.points <= 2_000 if operation == "normal_equations" else size.width == 128
-
-
 def pytest_generate_tests(metafunc):
     option = metafunc.config.getoption
     device, family = option("device"), option("family")
@@ -37,10 +30,9 @@ def pytest_generate_tests(metafunc):
     else:
         cases = workloads.standard_cases() + workloads.grid_cases()
     layouts = (option("layouts") or LAYOUTS[device]).split(",")
+    peers = [f"{peer}/{layout}" for peer in COMPILED for layout in layouts]
 
     def names(size, operation):
-        compiled = COMPILED if option("grid") or times_torch_compile(size, operation) else ["jax"]
-        peers = [f"{peer}/{layout}" for peer in compiled for layout in layouts]
         if device == "cuda":
             return [FUSED, *peers, *(f"{p}/tf32" for p in peers if size.precision == "float32")]
         return [
@@ -107,8 +99,9 @@ def product_operations(workload):
     return 2 * products * rows * size.tasks
 
 
-@pytest.mark.benchmark(min_rounds=3, max_time=0.5)
+@pytest.mark.benchmark(min_rounds=3, max_time=1.0)
 def test_speed(benchmark, results, device, size, operation, name):
+    """The least time counts: a busy host only ever adds to it, and for seconds on end."""
     workload = workloads.workload(size, device)
     truth = expected(workload, operation)
     if name == ONE_THREAD:
@@ -129,6 +122,6 @@ def test_speed(benchmark, results, device, size, operation, name):
     benchmark(call)
     if benchmark.enabled:
         steps = workload.steps if operation == "training" else 1
-        results.add(size, operation, name, benchmark.stats["median"] / steps, first_call)
+        results.add(size, operation, name, benchmark.stats["min"] / steps, first_call)
         if operation in ("gradient", "training"):
             results.operations[size, operation] = product_operations(workload)
