@@ -29,7 +29,8 @@ def begin_work(
 
 def exit_status(missed: int) -> int:
     if missed:
-        typer.echo(f"{missed:,} task(s) missed the tolerance; results.csv says why.", err=True)
+        tasks = "One task" if missed == 1 else f"{missed:,} tasks"
+        typer.echo(f"{tasks} missed the tolerance; results.csv says why.", err=True)
     return MISSED_TOLERANCE if missed else DONE
 
 

@@ -82,8 +82,11 @@ class Model:
         data: Data | None = None,
     ) -> list[Solution]:
         """`solve` for each task, in order, sharing work between them."""
-        if isinstance(tasks, Mapping | str) or not isinstance(tasks, Iterable):
-            raise InputError("solve_many takes a list of tasks, each a mapping of name to value.")
+        if hasattr(tasks, "keys") or isinstance(tasks, str) or not isinstance(tasks, Iterable):
+            raise InputError(
+                "solve_many takes a list of tasks, each a mapping of name to value, such as "
+                "a data frame's to_dict('records')."
+            )
         request = Request.of(self.settings, tol, solver, steps)
         if (data := self._read(data)) is not None:
             measurement_terms(self.family, data, None)
@@ -177,5 +180,5 @@ def warn_out_of_range(family: Family, tasks: Iterable[Task]) -> None:
     faults = filter(None, map(family.out_of_range, tasks))
     if first := next(faults, None):
         others = sum(1 for _ in faults)
-        more = f" ({others:,} more tasks lie outside the ranges)" if others else ""
+        more = f" (and {others:,} more outside the ranges)" if others else ""
         warnings.warn(f"{'; '.join(first)}{more}; solving anyway", stacklevel=4)

@@ -53,6 +53,20 @@ class Integral:
     expression: sp.Expr
     over: Any = None  # a boundary's name or a Part; None for the whole domain
 
+    def __mul__(self, factor: Any) -> "Integral":
+        factor = as_expression(factor, "a factor on an integral")
+        if not all(isinstance(symbol, Parameter) for symbol in factor.free_symbols):
+            raise InputError(f"{factor} varies from place to place, so put it inside lp.integral")
+        return Integral(factor * self.expression, self.over)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> "Integral":
+        return self * (1 / as_expression(divisor, "a divisor of an integral"))
+
+    def __neg__(self) -> "Integral":
+        return self * -1
+
 
 def coordinates(names: str) -> Any:
     """Independent variables: one symbol, or a tuple for several names."""

@@ -31,6 +31,8 @@ __all__ = ["Networks", "Solution", "Status", "Window"]
 
 Status = Literal["converged", "budget", "diverged"]
 
+_INWARD = 1e-3  # a share of the way to the middle of the domain
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
@@ -136,9 +138,10 @@ class Solution:
         for start in range(0, len(xs), CHUNK):
             chunk = xs[start : start + CHUNK]
             rows = np.flatnonzero(outside.inside(chunk, self.parameters))
-            values[:, start + rows] = self.values(
-                expressions, Points(chunk[rows], np.ones(len(rows)))
-            )
+            found = self.values(expressions, Points(chunk[rows], np.ones(len(rows))))
+            if self.status != "diverged" and not np.isfinite(found).all():
+                self._take_limits(expressions, chunk[rows], found)
+            values[:, start + rows] = found
         return values
 
     def values(self, expressions: tuple[sp.Expr, ...], points: Points) -> Array:
@@ -147,6 +150,20 @@ class Solution:
             return np.full((len(expressions), len(points)), np.nan)
         backend = self._local_backend
         return values_of(expressions, self.family, self.parameters, self.windows, points, backend)
+
+    def _take_limits(self, expressions: tuple[sp.Expr, ...], xs: Array, values: Array) -> None:
+        """Replaces what is not finite by its limit, if it has one, as u/r has on an axis."""
+        lost = ~np.isfinite(values)
+        rows = np.flatnonzero(lost.any(axis=0))
+        step = _INWARD * (np.mean(self.family.domain.bounds(self.parameters), axis=0) - xs[rows])
+        places = (Points(xs[rows] + count * step, np.ones(len(rows))) for count in (1, 2, 3))
+        near = np.stack([self.values(expressions, points) for points in places], axis=-1)
+        with np.errstate(all="ignore"):
+            sizes = np.abs(np.where(lost, 0, values)).max(axis=1, keepdims=True)
+            settles = np.ptp(near, axis=-1) < 0.02 * np.maximum(sizes, np.abs(near[..., 0]))
+            # Exact for a + b r + c / r, where c is the solution's own error on the axis.
+            limits = near @ [-2.5, 8, -4.5]
+        values[:, rows] = np.where(lost[:, rows] & settles, limits, values[:, rows])
 
     def _integral(self, integral: Integral) -> float:
         def is_above(level: sp.Expr, points: Points) -> Mask:

@@ -279,3 +279,12 @@ def test_a_solution_corrects_the_scales_except_of_a_field_that_is_constant():
     assert after.offset.tolist() == [4, 0]
     assert after.amplitude.tolist() == [4, before.amplitude[1]]
     assert after.sizes["x_min"][0] == 4
+
+
+def test_a_radiating_wall_is_scaled_beyond_its_own_small_variation():
+    T = lp.fields("T", x)
+    radiation = 15 * T.diff(x) + 5e-8 * (T**4 - 3**4)
+    family = on_a_line(15 * T.diff(x, 2) + 1e6, T.diff(x), radiation, length=0.01)
+    scales, variation = task_scales(family, {}), 1e6 * 0.01**2 / 30
+    assert scales.offset == pytest.approx([3], rel=1e-12)
+    assert 10 * variation < scales.amplitude[0] < 100 * variation

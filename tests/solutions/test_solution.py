@@ -96,6 +96,22 @@ def test_many_points_get_the_values_that_few_do(plate, steepness):
         np.testing.assert_allclose(many[name][:500], values, rtol=0, atol=1e-9 * np.ptp(values))
 
 
+def test_an_output_takes_its_limit_on_an_axis_unless_it_has_none():
+    u = lp.fields("u", x)
+    outputs = {"sinc": sp.sin(x) / x, "hoop": (x + 1e-7) / x, "pole": u / x, "log": sp.log(x)}
+    outputs |= {"mean": -(2 * k * lp.integral(x) / 4)}
+    ends = {"x_min": u - 1, "x_max": u - 2}
+    solution = untrained(
+        lp.Family("disc", lp.Box({x: (0, 1)}), u.diff(x, 2), ends, outputs=outputs)
+    )
+    found = solution.evaluate({x: [0, 0.5]})
+    assert [found[name][0] for name in ("sinc", "hoop")] == pytest.approx([1, 1], rel=1e-6)
+    assert np.isinf([found["pole"][0], found["log"][0]]).all()
+    assert solution.integrals == {"mean": pytest.approx(-0.5)}
+    with pytest.raises(lp.InputError, match="put it inside"):
+        u * lp.integral(u)
+
+
 def test_integrals_follow_steps_in_place_and_in_the_field():
     u, square = lp.fields("u", x, y), lp.Box({x: (0, 1), y: (0, 1)})
     outputs = {

@@ -12,6 +12,9 @@ from lampinn.problem.scaling.offsets import is_one_sided, prescribed_ranges, res
 LOWEST_MODE = math.pi / 2  # its wavenumber, times the half-width
 # As shares of a field's offset: what is mere round-off, and the least amplitude that outweighs it.
 _ROUND_OFF, FINEST = 1e-13, 1e-10
+# In amplitudes: a move of the level that counts, and the most that is allowed for. With more, the
+# field's variation could be taken for none.
+_FAR, _FARTHEST = 30, 100
 
 
 @dataclass(eq=False, slots=True)
@@ -54,6 +57,8 @@ class Balance:
         self._bear_own_loads()
         self._pass_on(fallback)
         self._bear_shared_loads()
+        for field in self._unprescribed:
+            self._bear_weak_holds(field)
         for field, offset in enumerate(self.offset):
             self._raise(field, FINEST * abs(offset))
 
@@ -70,10 +75,10 @@ class Balance:
         ranges = prescribed_ranges(conditions)
         for field, (low, high) in ranges.items():
             self.offset[field], self.amplitude[field] = (low + high) / 2, (high - low) / 2
-        for field in range(len(self.offset)):
-            if field not in ranges:
-                gauges = [row.gauge for row in self.rows if field in row.leading]
-                self.offset[field] = resting_level(field, gauges, self.offset, self._lowest)
+        self._unprescribed = [field for field in range(len(self.offset)) if field not in ranges]
+        for field in self._unprescribed:
+            gauges = [row.gauge for row in self.rows if field in row.leading]
+            self.offset[field] = resting_level(field, gauges, self.offset, self._lowest)
 
     def _measure_load(self, row: Row, half_width: Sequence[float]) -> None:
         load = row.gauge.load(self.offset)
@@ -163,6 +168,19 @@ class Balance:
                 shortfall = min(filter(None, needs), default=0.0)
                 for field in row.leading:
                     self._raise(field, shortfall * self.amplitude[field])
+
+    def _bear_weak_holds(self, field: int) -> None:
+        """A body that radiates to the cold moves far from rest before it sheds its load."""
+        amplitude, still = self.amplitude[field], [0.0] * len(self._lowest)
+        rows = [r for r in self.rows if field in r.gauge.form.undifferentiated & set(r.leading)]
+        if all(row.gauge.form.is_linear for row in rows):  # One step then reaches any level.
+            return
+        needs = []
+        for row in rows:
+            whole = row.gauge.stiffness(self.offset, self.amplitude, self._lowest)[field]
+            needs.append(self._amplitude_for(row, field, amplitude * whole, still))
+        if (need := min(filter(None, needs), default=0.0)) > _FAR * amplitude:
+            self._raise(field, min(need, _FARTHEST * amplitude))
 
     def _demands(self, rows: Sequence[Row], field: int) -> list[float]:
         """The amplitudes at which the field balances the rest of each row that asks for one."""
