@@ -83,6 +83,18 @@ def test_cells_fill_the_shape_and_leave_holes_open(domain, volume, surface):
     assert domain.contains(points[corners].mean(axis=1), TASK).all()
 
 
+@pytest.mark.parametrize("resolution", [2, 7, 40])
+def test_triangles_join_edge_to_edge_around_a_hole_smaller_than_a_cell(resolution):
+    points, _, corners = cells_of(
+        SQUARE - lp.Ball({x: 0.512, y: 0.41}, 0.004), {}, None, resolution
+    )
+    sides = np.sort(corners[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1)
+    edges, uses = np.unique(sides, axis=0, return_counts=True)
+    assert len(points) - len(edges) + len(corners) == 0  # Euler's formula, with one hole
+    outline = np.linalg.norm(np.diff(points[edges[uses == 1]], axis=1), axis=2).sum()
+    assert outline == pytest.approx(4 + 0.008 * PI, rel=1e-4)
+
+
 @every_shape
 def test_a_shape_is_rebuilt_from_its_data(domain, volume, surface):
     copy = Domain.from_data(domain.to_data())

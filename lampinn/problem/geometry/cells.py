@@ -11,7 +11,7 @@ from lampinn.problem.geometry.box import Box
 from lampinn.problem.geometry.domain import Domain, Region, TaskKey
 from lampinn.problem.geometry.mesh import Mesh
 from lampinn.problem.geometry.operations import Product, SetOperation
-from lampinn.problem.geometry.patches import NEGLIGIBLE, Indices, Patch, kept_intervals
+from lampinn.problem.geometry.patches import NEGLIGIBLE, Indices, Mask, Patch, kept_intervals
 from lampinn.problem.terms import Array, Task
 
 CELLS_PER_AXIS = {1: 400, 2: 100, 3: 24}
@@ -137,22 +137,57 @@ def _extruded(base: Cells, line: Cells) -> Cells:
 
 def _triangulated(region: Region, resolution: int) -> Cells:
     """Delaunay's simplices on a lattice and the boundary, without those that lie outside."""
-    from scipy.spatial import Delaunay
-
     dimension, size = len(region.low), region.size
     lattice = region.low + size * _lattice(resolution, dimension)
-    clear = 0.3 / resolution * size.min() / size.max()
-    outline = (_nodes(patch, size, resolution) for face in region.faces.values() for patch in face)
-    points = np.vstack([*outline, lattice[region.distance(lattice, size) < -clear]])
-    unit = (points - region.low) / size
-    _, distinct = np.unique(np.round(unit / (4 * NEGLIGIBLE)), axis=0, return_index=True)
-    points, unit = points[distinct], unit[distinct]
-    # A lattice is full of ties, which Qhull is slow to break by itself.
-    shaken = unit + 1e-8 * np.random.default_rng(0).random(unit.shape)
-    simplices = _segments(len(unit) - 1) if dimension == 1 else Delaunay(shaken).simplices
-    solid = np.abs(np.linalg.det(np.diff(unit[simplices], axis=1))) > 1e-13
+    clear = region.distance(lattice, size) < -0.3 / resolution * size.min() / size.max()
+    patches = (patch for face in region.faces.values() for patch in face)
+    outline = np.vstack([_nodes(patch, size, resolution) for patch in patches])
+    rounded = np.round((outline - region.low) / size / (4 * NEGLIGIBLE))
+    outline = outline[np.unique(rounded, axis=0, return_index=True)[1]]
+    points = np.vstack([lattice, outline])
+    unit, nodes = (points - region.low) / size, np.append(clear, np.ones(len(outline), bool))
+    if dimension == 1:
+        simplices = np.flatnonzero(nodes)[np.argsort(unit[nodes, 0])][_segments(nodes.sum() - 1)]
+    elif dimension == 2:
+        simplices = _triangles(unit, nodes, resolution)
+    else:
+        simplices = _delaunay(unit, nodes)
     inside = region.distance(points[simplices].mean(axis=1), size) < 1e-12  # 0 on a union's seam
-    return _oriented(points, simplices[solid & inside])
+    return _oriented(points, simplices[inside])
+
+
+def _triangles(unit: Array, nodes: Mask, cells: int) -> Indices:
+    """Squares of the lattice far from the boundary are halved, which leaves Qhull only a band."""
+    count = (cells + 1) ** 2
+
+    def squares_of(points: Array) -> tuple[Indices, ...]:
+        return tuple((points * cells).astype(int).clip(0, cells - 1).T)
+
+    def throughout(mask: Mask, width: int) -> Mask:
+        shifts = np.ndindex(width, width)
+        return np.all(
+            [mask[i : i - width + 1 or None, j : j - width + 1 or None] for i, j in shifts], 0
+        )
+
+    untouched = np.ones((cells, cells), bool)
+    untouched[squares_of(unit[count:])] = False
+    plain = throughout(nodes[:count].reshape(cells + 1, -1), 2) & throughout(
+        np.pad(untouched, 1), 3
+    )
+    enclosed = np.append(throughout(np.pad(plain, 1), 2), np.zeros(len(unit) - count, bool))
+    band = _delaunay(unit, nodes & ~enclosed)
+    squares = (np.argwhere(plain) @ [cells + 1, 1])[:, None] + [0, cells + 1, cells + 2, 1]
+    halves = as_simplices("quad", squares)
+    return np.vstack([band[~plain[squares_of(unit[band].mean(axis=1))]], halves])
+
+
+def _delaunay(unit: Array, nodes: Mask) -> Indices:
+    from scipy.spatial import Delaunay
+
+    # A lattice is full of ties, which Qhull is slow to break by itself.
+    shaken = unit[nodes] + 1e-8 * np.random.default_rng(0).random(unit[nodes].shape)
+    simplices = np.flatnonzero(nodes)[Delaunay(shaken).simplices]
+    return simplices[np.abs(np.linalg.det(np.diff(unit[simplices], axis=1))) > 1e-13]
 
 
 def _lattice(cells: int, dimension: int) -> Array:
