@@ -16,15 +16,17 @@ from lampinn.problem.structure import switching_parameters
 from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.composition import collocation_for, fitted, pooled
+from lampinn.solvers.corners import corners_of
 from lampinn.solvers.estimate import estimate
 from lampinn.solvers.kinks import has_steps
 from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis, Module, Recipe
 from lampinn.solvers.needles import has_needles
 from lampinn.solvers.reduction import Reduction
-from lampinn.solvers.spaces import features, heads_of, with_heads
+from lampinn.solvers.spaces import features, heads_of, window_rows, with_heads
 from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.superposition import can_superpose
+from lampinn.solvers.windows import by_kind
 
 _MOST_BASES = 5
 _WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach
@@ -50,7 +52,9 @@ def reduced_bases(
     """Each about the module that is nearest to the most tasks which no basis reaches yet."""
     if can_superpose(centre, members):  # which is as quick, with the full estimate
         return []
-    if any(len(module.ends) > 1 for module in members) or not _may_keep_points(centre.family):
+    if any(len(module.ends) > 1 for module in members) or not _may_keep_points(
+        centre.family, members
+    ):
         return []
     places = unit_coordinates(centre.family, [module.task for module in members])
     shape = _TRIALS * min(4, places.shape[1]), places.shape[1]
@@ -68,9 +72,10 @@ def reduced_bases(
     return bases
 
 
-def _may_keep_points(family: Family) -> bool:
-    """A needle or a step that moves with the task needs points and features of its own."""
-    moves = switching_parameters(family) or (has_steps(family) and not family.has_fixed_domain)
+def _may_keep_points(family: Family, members: Sequence[Module]) -> bool:
+    """A needle, or a step or corner that moves with the task, needs points of its own."""
+    rough = has_steps(family) or any(corners_of(family, module.task) for module in members)
+    moves = switching_parameters(family) or (rough and not family.has_fixed_domain)
     return not (moves or has_needles(family))
 
 
@@ -164,7 +169,7 @@ class _Builder:
         space = features(sub, self._pool, bound)
         heads, _ = fitted(sub.family, space, bound, start, self._budget, _AIM / 5)
         bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
-        loss = squared(sub.residuals(with_heads(self._pool, heads), bound))
+        loss = squared(window_rows(sub, sub.window(with_heads(self._pool, heads)), bound))
         interior = bound.points[sub.family.terms[0]]
         return _Composed(
             sub, heads, loss, sub.scales.scaled(interior.coordinates), interior.weights
@@ -178,7 +183,8 @@ class _Builder:
         count = min(len(points), round(_POINTS * self._sub.richness))
         kept = self._sub.rng.choice(len(points), count, replace=False, p=chances / chances.sum())
         arrays = (np.array(heads), points[kept], volumes[kept], np.array(self._reach))
-        self._reduction = Reduction(self._sub, Basis(self._pool, *arrays, self._aim))
+        networks, powers = by_kind(self._pool)
+        self._reduction = Reduction(self._sub, Basis(networks, *arrays, self._aim, powers=powers))
 
     def _soft_modes(self) -> Array:
         """The heads in which a small residual does most harm, on the largest of the domains.
@@ -196,7 +202,7 @@ class _Builder:
     def _gain(self, place: Array) -> float:
         sub = self._at(place)
         found = self._reduction.solve(sub.task)
-        return float(estimate(sub, found.window.networks).own.relative / found.error)
+        return float(estimate(sub, found.window.pool).own.relative / found.error)
 
     def _at(self, place: Array) -> Subproblem:
         return Subproblem(replace(self._centre, task=tasks_at(self._sub.family, [place])[0]))

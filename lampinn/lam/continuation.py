@@ -10,7 +10,7 @@ from lampinn.problem.design import unit_coordinates
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers import marching
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.kinks import has_steps
+from lampinn.solvers.composition import is_rough
 from lampinn.solvers.modules import Module, Recipe, nearest_first
 from lampinn.solvers.newton import TOLERANCE
 from lampinn.solvers.subproblem import Problem
@@ -27,8 +27,8 @@ _ROUGH_STEPS = 20
 
 def solved(problem: Problem, starts: Sequence[Module], budget: Budget) -> marching.Outcome:
     """First one network as far as it readily goes, then whatever the tolerance needs."""
-    # At a step it would only grow steep, and hide false kinks between the points.
-    share = budget.at_most(_ROUGH_STEPS) if has_steps(problem.family) else budget.share(0.5)
+    # At a step or a corner it would only grow steep, and hide false kinks between the points.
+    share = budget.at_most(_ROUGH_STEPS) if is_rough(problem) else budget.share(0.5)
     alone = marching.solve(problem, starts, _MODULE_TARGET, share, escalates=False)
     if alone.error <= _MODULE_TARGET:
         return alone

@@ -26,7 +26,7 @@ def probe(centre: Problem, reference: Module, task: Task) -> Array:
     (network,) = sub.starts([reference])
     bound, budget = Collocation(sub, density=0.5).bound, Budget(_PROBE_STEPS)
     descend(sub, network, bound, Marquardt(), budget)
-    losses = [squared(sub.residuals([network], bound)), *budget.losses]
+    losses = [squared(sub.residuals(network, bound)), *budget.losses]
     return np.pad(losses, (0, _PROBE_STEPS + 1 - len(losses)), mode="edge")
 
 
@@ -50,7 +50,7 @@ def train_routes(centre: Problem, reference: Module, typical: Sequence[Task]) ->
 
         def residuals_at(values: Array) -> Array:
             weights[:, columns] = values
-            rows = (subs[j].residuals([Networks(shape, weights[[j]])], bounds[j]) for j in members)
+            rows = (subs[j].residuals(Networks(shape, weights[[j]]), bounds[j]) for j in members)
             return np.concatenate(list(rows))
 
         for _ in range(_PHASE_STEPS):

@@ -36,8 +36,7 @@ def sample_term(
     """Evenly spread points, none on the edge of their set. An isolated point is taken once."""
     if not isinstance(count, int | np.integer) or count < 1:
         raise InputError(f"{term.name} needs a whole number of points, at least 1, not {count!r}")
-    parts = _parts_of(family, term.where)
-    found = scatter(patches_of(family.domain, term.where, task, parts), count, rng)
+    found = scatter(term_patches(family, term, task), count, rng)
     return as_points(family.domain, found, term.where)
 
 
@@ -56,6 +55,10 @@ def quadrature_points(
     for step in steps:
         patches = [piece for patch in patches for piece in split(patch, partial(answer, step))]
     return as_points(domain, quadrature(patches), over)
+
+
+def term_patches(family: "Family", term: Term, task: Task) -> list[Patch]:
+    return patches_of(family.domain, term.where, task, _parts_of(family, term.where))
 
 
 def is_covered_by_parts(family: "Family", boundary: str, task: Task) -> bool:

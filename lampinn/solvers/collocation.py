@@ -8,6 +8,8 @@ import numpy as np
 from lampinn.kernels import Bound
 from lampinn.problem.terms import Array, Points, Task, Term
 from lampinn.solvers.cells import Cells, adapted_cells, even_cells, with_rim
+from lampinn.solvers.corners import followed
+from lampinn.solvers.grading import graded
 from lampinn.solvers.handover import handed_over, handover
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import stacked
@@ -19,7 +21,10 @@ _RIM = 0.2  # the most points along the boundaries, for each other interior poin
 
 
 class Collocation:
-    """Enough points for so many unknowns, which resolve each of the `guides`."""
+    """Enough points for so many unknowns, which resolve each of the `guides`.
+
+    If it `crowds` towards singular corners, only features that are singular there can fit them.
+    """
 
     def __init__(
         self,
@@ -27,8 +32,9 @@ class Collocation:
         unknowns: int = 0,
         guides: Sequence[Networks] = (),
         density: float = 1,
+        crowds: bool = False,
     ) -> None:
-        self._sub, self._guides = sub, guides
+        self._sub, self._guides, self._corners = sub, guides, sub.corners if crowds else ()
         family, sizes, axes = sub.family, sub.problem.sizes, len(sub.family.coordinates)
         plenty = density * max(1, unknowns / _USUAL_UNKNOWNS)
         count = sizes.interior * plenty * sub.richness**0.5 / len(family.equations) ** 0.75
@@ -46,17 +52,19 @@ class Collocation:
 
         cells = with_rim(cells, self._rim(edges, min(edge / 2, _RIM * count / max(1, len(edges)))))
         interior = {family.terms[0]: Points(sub.unscaled(cells.points), cells.volumes)}
-        self.bound = sub.bind(sub.few_points | interior | self._thinned(edges))
+        self._points = sub.few_points | interior | self._thinned(edges)
+        self.bound = self.rebound(sub.task, None)
 
     def rebound(self, task: Task, previous: Window | None) -> Bound:
         """The same points for a nearby task, whose boundaries they follow, after this window."""
-        sub, points = self._sub, dict(self.bound.points)
+        sub, points, corners = self._sub, dict(self._points), self._corners
         if task != sub.task and not sub.family.has_fixed_domain:
             points |= self._thinned(sub.edges(*self._draw, task))
+            corners = followed(corners, sub.family, task)
         if previous:
             term, backend = handover(sub.family), sub.problem.backend
-            points[term] = handed_over(sub.family, task, previous, self.bound.points[term], backend)
-        return sub.bind(points, task)
+            points[term] = handed_over(sub.family, task, previous, points[term], backend)
+        return sub.bind(graded(sub, corners, points, self._draw[1]), task)
 
     def _cells(self, count: int, rounds: int) -> Cells:
         sub, term, axes = self._sub, self._sub.family.terms[0], len(self._sub.family.coordinates)
@@ -83,7 +91,7 @@ class Collocation:
     def _misfits(self, points: Mapping[Term, Points]) -> dict[Term, Array]:
         """The size of the first guide's residuals at each point."""
         bound = self._sub.bind({**self._sub.few_points, **points})
-        residuals = np.abs(self._sub.residuals(self._guides[:1], bound))
+        residuals = np.abs(self._sub.residuals(self._guides[0], bound))
         return {t: residuals[bound.spans[t]].reshape(-1, len(points[t])).sum(0) for t in points}
 
     def _thinned(self, edges: dict[Term, Points]) -> dict[Term, Points]:

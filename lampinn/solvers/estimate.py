@@ -7,6 +7,7 @@ solution is made of. The residual that even it leaves is taken to cause error in
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,21 +15,25 @@ from numpy.linalg import norm
 
 from lampinn.problem.terms import Array, Scales
 from lampinn.solvers.collocation import Collocation
+from lampinn.solvers.corners import is_singular
 from lampinn.solvers.floating import floating
 from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import MOST_WEIGHTS, guide_of
-from lampinn.solvers.spaces import features, heads_of, residuals_of, unknowns_of, with_heads
+from lampinn.solvers.singular import EXPONENTS, FURTHER, singular
+from lampinn.solvers.spaces import features, heads_of, residual_rows, unknowns_of, with_heads
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import variations
 from lampinn.solvers.waves import count_waves, waves
-from lampinn.solvers.windows import Networks, Window
+from lampinn.solvers.windows import Networks, Pool, Window, by_kind, has_powers
 
 _DAMPING = 1e-13
 _LEAST_GAIN = 5e-3  # error for each unit of residual
 _FURTHER = 0.3
 _LEAST_SHARE = 0.7  # of the guide's weights, in unknowns
 _DENSITY = 1.4
+_CHANCE = 2  # standard deviations
+_PROBES = 12
 # A field is taken for a constant when its variation is of the size of its error, and both are
 # this small beside its scale.
 _FLAT = 1e-3
@@ -92,13 +97,14 @@ class Linearisation:
     def __init__(
         self,
         sub: Subproblem,
-        solution: Sequence[Networks],
+        solution: Pool,
         guides: Sequence[Networks] = (),
         density: float = 1,
     ) -> None:
         self._sub, guide = sub, guide_of(solution)
-        fields, own_waves = len(sub.family.fields), count_waves(solution)
-        trained = unknowns_of(solution) // fields - own_waves
+        networks, powers = by_kind(solution)
+        fields, own_waves = len(sub.family.fields), count_waves(networks)
+        trained = unknowns_of(networks) // fields - own_waves
         least = (
             _LEAST_SHARE * sub.richness * min(guide.shape.size, MOST_WEIGHTS) / fields**0.75
             - trained
@@ -110,8 +116,10 @@ class Linearisation:
             *kinks(sub, _FURTHER),
             *waves(sub.family, round(_FURTHER * own_waves) or 32, sub.rng, own_waves),
         ]
+        if powers or is_singular(sub.family, sub.task):
+            pool += singular(sub, FURTHER if powers else EXPONENTS)
         self.collocation = Collocation(
-            sub, unknowns_of(pool), guides or [guide], _DENSITY * density
+            sub, unknowns_of(pool), guides or [guide], _DENSITY * density, has_powers(pool)
         )
         self.bound = bound = self.collocation.bound
         volumes = bound.points[sub.family.terms[0]].weights
@@ -143,7 +151,19 @@ class Linearisation:
         # A gross residual is never harmless, least of all one that fills the domain.
         broad = np.abs(residuals[:, self._physics]).sum(axis=-1) ** 2 / self._physics.stop
         least = np.maximum(_LEAST_GAIN * whole, np.minimum(broad, 1))
-        return sizes, np.maximum(sizes * shortfall[:, None], least[:, None])
+        # Where the equations are soft, the choice of points moves a fit. On other points the
+        # correction may be small merely by chance.
+        chance = _CHANCE * np.sqrt((residuals + changes)[:, self._physics] ** 2 @ self._harm)
+        return sizes, np.maximum(np.maximum(sizes * shortfall[:, None], chance), least[:, None])
+
+    @cached_property
+    def _harm(self) -> Array:
+        """[rows, F]: the mean square of the correction for a unit residual in each row."""
+        fields, roots = len(self._floating), np.sqrt(self.volumes)
+        probes = np.random.default_rng(0).standard_normal((_PROBES, 1, len(roots))) * roots
+        probes = probes - self._floating[:, None] * probes.sum(-1, keepdims=True) * self.volumes
+        moments = self.features.moments(probes[:, None] * np.eye(fields)[..., None])
+        return (self.equations.influence(moments)[..., self._physics] ** 2).mean(axis=0).T
 
     def _beyond_measurements(self, residuals: Array) -> Array:
         """The residual that would remain without them. No solution removes noise or its pull."""
@@ -178,7 +198,7 @@ class Estimate:
 
 def estimate(
     sub: Subproblem,
-    solution: Sequence[Networks],
+    solution: Pool,
     density: float = 1,
     earlier: Estimate | None = None,
 ) -> Estimate:
@@ -187,7 +207,7 @@ def estimate(
     bounds = [linearised.bound]
     if earlier:
         bounds.append(linearised.collocation.rebound(sub.task, earlier.corrected))
-    residuals = np.stack([residuals_of(bound, linearised.jets) for bound in bounds])
+    residuals = np.stack([residual_rows(bound, linearised.jets) for bound in bounds])
     coefficients, sizes, (own, *_) = linearised.correct(residuals)
     whole = np.sqrt(sizes[-1] ** 2 + own**2 - sizes[0] ** 2)
     fields = linearised.jets[sub.family.terms[0]][:, 0]

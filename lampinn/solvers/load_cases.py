@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lampinn.kernels import derivatives
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Array
-from lampinn.solvers.spaces import with_heads
-from lampinn.solvers.windows import Networks, Orders, Window
+from lampinn.solvers.powers import Powers
+from lampinn.solvers.spaces import tabulated, with_heads
+from lampinn.solvers.windows import Networks, Orders, Pool, Window, by_kind, has_powers
 
 _MOST_POINTS = 2**14
 _MOST_TABULATED = 2**21  # numbers in one table
@@ -21,7 +21,7 @@ _CHUNK = 256  # points whose features are held at once
 
 @dataclass(frozen=True, eq=False)
 class LoadCases:
-    pool: list[Networks]
+    pool: Pool
     heads: Array  # [cases, unknowns], over the pool's features
     shared: bool  # by the solutions of a table, so that tabulating them pays
 
@@ -34,14 +34,18 @@ class Combination(Sequence[Networks]):
     factors: Array  # [cases]
 
     @cached_property
-    def _networks(self) -> list[Networks]:
-        return with_heads(self.cases.pool, self.factors @ self.cases.heads)
+    def _parts(self) -> tuple[tuple[Networks, ...], tuple[Powers, ...]]:
+        return by_kind(with_heads(self.cases.pool, self.factors @ self.cases.heads))
+
+    @property
+    def powers(self) -> tuple[Powers, ...]:
+        return self._parts[1] if has_powers(self.cases.pool) else ()
 
     def __getitem__(self, index: Any) -> Any:
-        return self._networks[index]
+        return self._parts[0][index]
 
     def __len__(self) -> int:
-        return len(self._networks)
+        return len(self._parts[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +69,7 @@ def _table(cases: LoadCases, family: Family, points: bytes, orders: Orders, back
     table = np.empty((len(heads), len(orders), len(scaled)))
     for start in range(0, len(scaled), _CHUNK):
         xs = scaled[start : start + _CHUNK]
-        parts = (derivatives(family, *each, xs, orders, True, backend) for each in cases.pool)
-        features = np.concatenate([part.reshape(-1, *part.shape[2:]) for part in parts])
+        features = np.concatenate(tabulated(family, cases.pool, xs, orders, backend))
         table[..., start : start + _CHUNK] = np.tensordot(heads[:, :-1], features, 1)
     table[:, [not any(order) for order in orders]] += heads[:, -1, None, None]
     return table.reshape(len(cases.heads), -1)

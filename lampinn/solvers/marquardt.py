@@ -45,6 +45,10 @@ class NormalEquations:
             gradient += self.penalty * taken
         return -cholesky.solve(self._factor, gradient)
 
+    def influence(self, moments: Array) -> Array:
+        """[..., rows]: how far each row's residual moves these linear measures of a step."""
+        return cholesky.solve(self._factor, moments) @ self.jacobian
+
     def softest(self, values: Array, count: int) -> Array:
         """The steps [count, columns] that move `values` [columns, N] most, for their residual."""
         size, damped = len(values), self._gram + np.diag(self.penalty)

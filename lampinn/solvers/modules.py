@@ -10,8 +10,9 @@ from lampinn.problem.design import unit_coordinates
 from lampinn.problem.family import Family
 from lampinn.problem.scaling import task_scales
 from lampinn.problem.terms import Array, Task
+from lampinn.solvers.powers import Powers
 from lampinn.solvers.surgery import rescaled
-from lampinn.solvers.windows import Networks, Window
+from lampinn.solvers.windows import Networks, Pool, Window, by_kind
 
 MOST_WEIGHTS = 3000  # normal equations cost the cube of their number
 
@@ -36,9 +37,10 @@ class Recipe:
 
     variations: int = 384
     waves: int = 64
+    corners: bool = False  # whether it has powers about them, even where none is singular
 
     def __mul__(self, factor: float) -> "Recipe":
-        return Recipe(round(factor * self.variations), round(factor * self.waves))
+        return Recipe(round(factor * self.variations), round(factor * self.waves), self.corners)
 
     @property
     def is_smooth(self) -> bool:
@@ -47,10 +49,12 @@ class Recipe:
 
     def for_one_guide(self) -> "Recipe":
         """A small recipe serves only where all the modules are pooled."""
-        return self if self.variations + self.waves >= Recipe.variations else Recipe()
+        large = self.variations + self.waves >= Recipe.variations
+        return self if large else Recipe(corners=self.corners)
 
     def enlarged(self) -> "Recipe":
-        return Recipe(max(self.variations * 7 // 4, 128), max(self.waves * 7 // 4, 128))
+        counts = (max(count * 7 // 4, 128) for count in (self.variations, self.waves))
+        return Recipe(*counts, corners=self.corners)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +97,7 @@ class Basis:
     loss: float  # the most that it leaves of those
     softness: float = 0.0  # the median of those tasks'
     gain: float = 1.0  # the full error estimate over its own, on some of them
+    powers: tuple[Powers, ...] = ()  # the rest of the pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +110,10 @@ class Modules:
     bases: tuple[Basis, ...] = ()
 
 
-def guide_of(solution: Sequence[Networks]) -> Networks:
+def guide_of(solution: Pool) -> Networks:
     """The trained network with which every solution begins. Any others correct it."""
-    return Networks(solution[0].shape, solution[0].weights[:1])
+    (shape, weights), *_ = by_kind(solution[:1])[0]
+    return Networks(shape, weights[:1])
 
 
 def nearest_first(family: Family, modules: Sequence[Module], task: Task) -> list[Module]:

@@ -26,8 +26,9 @@ from lampinn.solvers.estimate import Estimate, Linearisation, estimate
 from lampinn.solvers.floating import centred
 from lampinn.solvers.modules import Module, Modules, nearest_first
 from lampinn.solvers.reduction import Reduction
+from lampinn.solvers.singular import moved
 from lampinn.solvers.solution import Solution
-from lampinn.solvers.spaces import residuals_of
+from lampinn.solvers.spaces import residual_rows, window_rows
 from lampinn.solvers.subproblem import Problem, Subproblem, kernel_for
 from lampinn.solvers.superposition import Superposition, can_superpose
 from lampinn.solvers.verdict import MARGIN, verdict
@@ -102,8 +103,9 @@ class NewtonSolver:
     def estimate(self, solution: Solution) -> float:
         """The relative L2 error of any solution, such as one by Adam."""
         found: list[Estimate] = []
-        for sub, window in self._subproblems(solution):
-            found.append(estimate(sub, window.networks, earlier=found[-1] if found else None))
+        problem = self._problem(solution.parameters, solution.data)
+        for sub, window in self._subproblems(problem, solution.windows):
+            found.append(estimate(sub, window.pool, earlier=found[-1] if found else None))
         return float(reduce(add, (each.whole for each in found)).relative)
 
     @threads.solving()
@@ -112,22 +114,23 @@ class NewtonSolver:
 
         They share points and features, so their differences are derivatives free of noise.
         """
-        moved: list[list[Window]] = [[] for _ in tasks]
-        for sub, window in self._subproblems(solution):
-            linearisation = Linearisation(sub, window.networks)
-            for task, windows in zip(tasks, moved, strict=True):
-                bound = linearisation.collocation.rebound(task, windows[-1] if windows else None)
-                if self.family.has_fixed_domain:
-                    residuals = residuals_of(bound, linearisation.jets)
-                else:
-                    residuals = sub.residuals(window.networks, bound)
-                windows.append(linearisation.corrected(linearisation.equations.step(residuals)))
         problem = self._problem(solution.parameters, solution.data)
+        found: list[list[Window]] = [[] for _ in tasks]
+        for sub, window in self._subproblems(problem, solution.windows):
+            linearisation = Linearisation(sub, window.pool)
+            for task, windows in zip(tasks, found, strict=True):
+                bound = linearisation.collocation.rebound(task, windows[-1] if windows else None)
+                if self.family.has_fixed_domain and not window.powers:
+                    residuals = residual_rows(bound, linearisation.jets)
+                else:
+                    residuals = window_rows(sub, moved(sub, window, task), bound)
+                step = linearisation.equations.step(residuals)
+                windows.append(moved(sub, linearisation.corrected(step), task))
         return [
             replace(
                 solution, parameters=task, windows=centred(replace(problem, task=task), windows)
             )
-            for task, windows in zip(tasks, moved, strict=True)
+            for task, windows in zip(tasks, found, strict=True)
         ]
 
     def _problem(self, task: Task, data: Data | None = None) -> Problem:
@@ -143,7 +146,7 @@ class NewtonSolver:
     def _reduced(self, task: Task, tol: float) -> Solution | None:
         """By one of the nearest bases. Their estimates are checked only within the ranges."""
         began, family = time.perf_counter(), self.family
-        if family.out_of_range(task):
+        if not self.modules.bases or family.out_of_range(task):
             return None
         place = unit_coordinates(family, [task])
         gaps = [np.linalg.norm(basis.reach - place, axis=1).min() for basis in self.modules.bases]
@@ -237,7 +240,7 @@ class NewtonSolver:
                 arguments = (self._problem(self.family.centre), self.modules.members)
                 recipe = self.modules.recipe
                 self._superpositions[level] = (
-                    Superposition(*arguments, recipe.enlarged(), density=2.5)
+                    Superposition(*arguments, replace(recipe.enlarged(), corners=True), density=2.5)
                     if level
                     else Superposition(*arguments, recipe)
                 )
@@ -247,9 +250,10 @@ class NewtonSolver:
     def _backend_name(self) -> str:
         return kernel_for(self.family, self.backend).backend
 
-    def _subproblems(self, solution: Solution) -> Iterator[tuple[Subproblem, Window]]:
-        problem, previous = self._problem(solution.parameters, solution.data), None
-        spans = pairwise((0.0, *Module.of(self.family, problem.task, solution.windows).ends))
-        for span, window in zip(spans, solution.windows, strict=True):
+    def _subproblems(
+        self, problem: Problem, windows: Sequence[Window]
+    ) -> Iterator[tuple[Subproblem, Window]]:
+        spans, previous = pairwise((0.0, *Module.of(self.family, problem.task, windows).ends)), None
+        for span, window in zip(spans, windows, strict=True):
             yield Subproblem(problem, *span, previous, window.scales), window
             previous = window

@@ -1,6 +1,6 @@
 """A task as a combination of a few solutions: some tens of unknowns, on tables that are kept."""
 
-import math
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ from lampinn.problem.terms import Array, Points, Scales, Task, Term
 from lampinn.solvers.composition import DAMPING, is_linear
 from lampinn.solvers.estimate import Spread, correction_sizes
 from lampinn.solvers.floating import floating
+from lampinn.solvers.grading import graded
 from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis
-from lampinn.solvers.spaces import Jets, residuals_of, tabulated, with_heads
+from lampinn.solvers.spaces import Jets, residual_rows, tabulated, with_heads
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Window
 
@@ -39,7 +40,10 @@ class Reduction:
         """`sub` is any task of the family."""
         self._sub, self.basis, family = sub, basis, sub.family
         self._count = _EDGE_POINTS[len(family.coordinates) - 1]
-        self._edges = sub.edges(self._count, 0, sub.task)
+        self._edges = graded(
+            sub, sub.corners if basis.powers else (), sub.edges(self._count, 0, sub.task), 0
+        )
+        self._pool = (*basis.pool, *basis.powers)
         self._places = {family.terms[0]: basis.points}
         self._places |= {t: sub.scales.scaled(at.coordinates) for t, at in self._edges.items()}
         self._tables = {term: self._table(term, scaled) for term, scaled in self._places.items()}
@@ -61,13 +65,13 @@ class Reduction:
 
         shares = np.eye(len(solutions))[0]
         jets = {term: table[0] for term, table in tables.items()}
-        residuals = residuals_of(bound, jets)
+        residuals = residual_rows(bound, jets)
         for _ in range(1 if is_linear(family) else _MOST_STEPS):
             equations = NormalEquations(_jacobian(bound, tables, jets), equalise=1)
             equations.damp(DAMPING)
             shares, before = shares + equations.step(residuals), squared(residuals)
             jets = {term: _combined(shares, table) for term, table in tables.items()}
-            residuals = residuals_of(bound, jets)
+            residuals = residual_rows(bound, jets)
             if not 2 * squared(residuals) < before:
                 break
 
@@ -85,8 +89,9 @@ class Reduction:
         errors = self.basis.gain * own
         error = float(Spread.of(jets[interior][:, 0], errors, volumes, scales).relative)
 
-        networks = tuple(with_heads(self.basis.pool, shares @ solutions))
-        window = Window(-math.inf, math.inf, scales, networks)
+        window = replace(
+            self._sub.window(with_heads(self._pool, shares @ solutions)), scales=scales
+        )
         return Reduced(window, squared(residuals), error, float(unit.max()))
 
     def vouches_for(self, found: Reduced) -> bool:
@@ -114,13 +119,12 @@ class Reduction:
         return {family.terms[0]: Points(xs, volumes), **edges}, tables
 
     def _table(self, term: Term, scaled: Array) -> Array:
-        solutions, fields = self.basis.solutions, len(self._sub.family.fields)
-        heads = solutions.reshape(len(solutions) * fields, -1)
-        table = _combined(
-            heads[:, :-1], np.concatenate(tabulated(self._sub, self.basis.pool, term, scaled))
-        )
+        family, kernel, solutions = self._sub.family, self._sub.kernel, self.basis.solutions
+        heads = solutions.reshape(len(solutions) * len(family.fields), -1)
+        parts = tabulated(family, self._pool, scaled, kernel.derivatives(term), kernel.backend)
+        table = _combined(heads[:, :-1], np.concatenate(parts))
         table[:, 0] += heads[:, -1:]
-        return table.reshape(len(solutions), fields, *table.shape[1:])
+        return table.reshape(len(solutions), -1, *table.shape[1:])
 
 
 def _combined(shares: Array, table: Array) -> Array:

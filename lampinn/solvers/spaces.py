@@ -5,11 +5,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from lampinn.kernels import Bound
+from lampinn.kernels import Bound, derivatives
+from lampinn.problem.family import Family
 from lampinn.problem.terms import Array, Term
 from lampinn.solvers.modules import guide_of
+from lampinn.solvers.powers import Powers
+from lampinn.solvers.singular import admitted
 from lampinn.solvers.subproblem import Subproblem
-from lampinn.solvers.windows import Networks
+from lampinn.solvers.windows import Networks, Orders, Pool, Window, by_kind
 
 Jets = Mapping[Term, Array]  # the scaled fields' derivatives [F, C, N] on each term's points
 
@@ -17,9 +20,12 @@ Jets = Mapping[Term, Array]  # the scaled fields' derivatives [F, C, N] on each 
 class Space:
     """Some functions and a constant, tabulated. Each field has a linear head over all of them."""
 
-    def __init__(self, tables: Mapping[Term, Sequence[Array]], fields: int) -> None:
-        """Each term has the same blocks [functions, C, N]. The first term is the interior."""
-        self._tables, self._fields = tables, fields
+    def __init__(self, tables: Mapping[Term, Sequence[Array]], barred: np.ndarray) -> None:
+        """Each term has the same blocks [functions, C, N]. The first term is the interior.
+
+        `barred` [F, functions + 1] marks those that a field goes without.
+        """
+        self._tables, self._barred, self._fields = tables, barred, len(barred)
         self._interior = next(iter(tables.values()))
         self._spans = _spans(map(len, self._interior))
         self._count = self._spans[-1].stop + 1
@@ -47,6 +53,7 @@ class Space:
                 for span, table in zip(self._spans, tables, strict=True):
                     operands = table[:, orders], slopes[row, field, orders]
                     np.einsum("kcn,cn->kn", *operands, out=rows[field, span, row])
+        jacobian[self._barred] = 0
         return jacobian.reshape(-1, bound.rows)
 
     def values(self, heads: Array) -> Array:
@@ -55,6 +62,12 @@ class Space:
         pairs = zip(parts, self._interior, strict=True)
         values = sum((part @ table[:, 0] for part, table in pairs), constant)
         return values.reshape(*heads.shape[:-1], self._fields, -1)
+
+    def moments(self, functions: Array) -> Array:
+        """The transpose of `values`: heads [..., unknowns] for functions [..., F, N]."""
+        rows = functions.reshape(-1, functions.shape[-1])
+        columns = [*(rows @ table[:, 0].T for table in self._interior), rows.sum(axis=1)]
+        return np.column_stack(columns).reshape(*functions.shape[:-2], -1) * ~self._barred.ravel()
 
     def embedded(self, heads: Array) -> Array:
         """Heads [T, ...] over the first blocks alone, as heads over them all."""
@@ -65,53 +78,98 @@ class Space:
 
     def _split(self, heads: Array) -> tuple[list[Array], Array]:
         """With a row for each field: the columns for each block, and the constant's."""
+        if self._barred.any():
+            heads = heads * ~self._barred.ravel()
         rows = heads.reshape(-1, self._count)
         return [rows[:, span] for span in self._spans], rows[:, -1:]
 
 
-def features(sub: Subproblem, pool: Sequence[Networks], bound: Bound) -> Space:
-    """The last hidden layers of the pool's networks, on a task's points."""
-    tables = {
-        term: tabulated(sub, pool, term, bound.scales.scaled(points.coordinates))
+def features(sub: Subproblem, pool: Pool, bound: Bound) -> Space:
+    """The pool's powers and the last hidden layers of its networks, on a task's points."""
+    tables = {term: tabulated(sub.family, pool, *at) for term, at in _places(sub, bound).items()}
+    barred = np.zeros((len(sub.family.fields), sum(map(_count, pool)) + 1), bool)
+    for part, span in zip(pool, _spans(map(_count, pool)), strict=True):
+        if isinstance(part, Powers):
+            barred[:, span] = ~admitted(sub.family, part)
+    return Space(tables, barred)
+
+
+def tabulated(
+    family: Family, pool: Pool, scaled: Array, orders: Orders, backend: str
+) -> list[Array]:
+    """For each of the pool, these derivatives [features, C, N]."""
+    parts = (
+        part.features(scaled, orders)
+        if isinstance(part, Powers)
+        else derivatives(family, *part, scaled, orders, hidden=True, backend=backend)
+        for part in pool
+    )
+    return [part.reshape(-1, len(orders), len(scaled)) for part in parts]
+
+
+def window_rows(sub: Subproblem, window: Window, bound: Bound) -> Array:
+    """The residuals of a whole solution."""
+    jets = {
+        term: window.scaled_jets(sub.family, *place) for term, place in _places(sub, bound).items()
+    }
+    return residual_rows(bound, jets)
+
+
+def _places(sub: Subproblem, bound: Bound) -> dict[Term, tuple[Array, Orders, str]]:
+    """Each term's scaled points, the derivatives that it needs, and the backend."""
+    kernel = sub.kernel
+    return {
+        term: (bound.scales.scaled(points.coordinates), kernel.derivatives(term), kernel.backend)
         for term, points in bound.points.items()
     }
-    return Space(tables, len(sub.family.fields))
 
 
-def tabulated(sub: Subproblem, pool: Sequence[Networks], term: Term, scaled: Array) -> list[Array]:
-    """For each of the pool, the derivatives [features, C, N] that the term needs."""
-    parts = (sub.jets(each, scaled, sub.kernel.derivatives(term), hidden=True) for each in pool)
-    return [part.reshape(-1, *part.shape[2:]) for part in parts]
+def heads_of(pool: Pool) -> Array:
+    """The heads over its features that give the sum of the pool's parts."""
+    columns, constant = [], 0
+    for part in pool:
+        if isinstance(part, Powers):
+            columns.append(part.heads)
+        else:
+            weight, bias = part.shape.split(part.weights).meta[-1]
+            columns.append(np.hstack(weight))
+            constant += bias.sum(axis=0)
+    return np.column_stack([*columns, constant]).ravel()
 
 
-def heads_of(pool: Sequence[Networks]) -> Array:
-    """The heads over its features that give the sum of the pool's networks."""
-    lasts = [shape.split(weights).meta[-1] for shape, weights in pool]
-    constant = sum(bias.sum(axis=0) for _, bias in lasts)
-    return np.column_stack([*(np.hstack(weight) for weight, _ in lasts), constant]).ravel()
-
-
-def with_heads(pool: Sequence[Networks], heads: Array) -> list[Networks]:
+def with_heads(pool: Pool, heads: Array) -> Pool:
     """The pool's first network as it is, then what these heads add to it."""
-    guide, found = guide_of(pool), []
+    guide = guide_of(pool)
     rows = heads.reshape(guide.shape.outputs, -1)
-    spans = _spans(shape.width * len(weights) for shape, weights in pool)
-    for (shape, weights), span in zip(pool, spans, strict=True):
-        weights, last = weights.copy(), shape.layers[-1]
-        by_network = rows[:, span].reshape(len(rows), len(weights), shape.width).swapaxes(0, 1)
-        weights[:, last.weight], weights[:, last.bias] = by_network.reshape(len(weights), -1), 0
-        found.append(Networks(shape, weights))
-    found[-1].weights[0, last.bias] = rows[:, -1]
-    head = guide.shape.layers[-1].span
-    found[0].weights[0, head] -= guide.weights[0, head]
+    spans = _spans(map(_count, pool))
+    found = [_headed(part, rows[:, span]) for part, span in zip(pool, spans, strict=True)]
+    first, head = by_kind(found[:1])[0][0].weights[0], guide.shape.layers[-1]
+    first[head.bias] = rows[:, -1]
+    first[head.span] -= guide.weights[0, head.span]
     return [guide, *found]
 
 
-def unknowns_of(pool: Sequence[Networks]) -> int:
-    return sum(shape.width * shape.outputs * len(weights) for shape, weights in pool)
+def _headed(part: Networks | Powers, rows: Array) -> Networks | Powers:
+    if isinstance(part, Powers):
+        return part._replace(heads=rows.copy())
+    shape, weights, last = part.shape, part.weights.copy(), part.shape.layers[-1]
+    by_network = rows.reshape(len(rows), len(weights), shape.width).swapaxes(0, 1)
+    weights[:, last.weight], weights[:, last.bias] = by_network.reshape(len(weights), -1), 0
+    return Networks(shape, weights)
 
 
-def residuals_of(bound: Bound, jets: Jets) -> Array:
+def unknowns_of(pool: Pool) -> int:
+    return guide_of(pool).shape.outputs * sum(map(_count, pool))
+
+
+def _count(part: Networks | Powers) -> int:
+    """Of its features."""
+    if isinstance(part, Powers):
+        return part.heads.shape[1]
+    return part.shape.width * len(part.weights)
+
+
+def residual_rows(bound: Bound, jets: Jets) -> Array:
     return np.concatenate([bound.residuals(term, jets[term]).ravel() for term in bound.blocks])
 
 

@@ -15,11 +15,12 @@ from lampinn.problem.sampling import sample_term
 from lampinn.problem.scaling import corrected, sized, task_scales
 from lampinn.problem.terms import Array, Points, Scales, Task, Term
 from lampinn.solvers.cells import even_cells
+from lampinn.solvers.corners import Corner, corners_of
 from lampinn.solvers.handover import handed_over, handover
 from lampinn.solvers.modules import Module, Recipe, Sizes
 from lampinn.solvers.needles import needles
 from lampinn.solvers.surgery import rescaled, stacked
-from lampinn.solvers.windows import Networks, Window
+from lampinn.solvers.windows import Networks, Pool, Window, by_kind
 
 # The equations come first, and measurements settle what they leave open. Noise then barely bends
 # a solution that the equations already determine.
@@ -73,8 +74,8 @@ class Subproblem:
         if terms != family.terms or self.scales is not self.declared:
             self.scales = sized(self.scales, family, task, self.few_points)
 
-    def window(self, networks: Sequence[Networks]) -> Window:
-        return Window(self.start, self.end, self.scales, tuple(networks))
+    def window(self, pool: Pool) -> Window:
+        return Window(self.start, self.end, self.scales, *by_kind(pool))
 
     def starts(self, modules: Sequence[Module]) -> list[Networks]:
         """Each module's network for this time, in this window's scales."""
@@ -100,6 +101,10 @@ class Subproblem:
         return {term: kept for term, at in found.items() if at and (kept := self._within(at))}
 
     @cached_property
+    def corners(self) -> tuple[Corner, ...]:
+        return corners_of(self.family, self.task)
+
+    @cached_property
     def spot_checks(self) -> Array:
         """A few scaled points all over the window."""
         return even_cells(256, len(self.family.coordinates), self.inside, self.rng).points
@@ -116,12 +121,9 @@ class Subproblem:
     ) -> Bound:
         return self.kernel.bind(task or self.task, points, scales or self.scales, self.weights)
 
-    def residuals(self, networks: Sequence[Networks], bound: Bound) -> Array:
-        """[rows], of the sum of the networks."""
-        (shape, weights), *others = networks
-        for base in (Networks(shape, weights[1:]), *others):
-            bound = self.kernel.add_base(bound, *base) if len(base.weights) else bound
-        return self.kernel.residuals(shape, weights[:1], [bound])[0]
+    def residuals(self, network: Networks, bound: Bound) -> Array:
+        """[rows], of one network."""
+        return self.kernel.residuals(*network, [bound])[0]
 
     def misfits(self, networks: Sequence[Networks], bound: Bound) -> Array:
         """How badly each network alone fits. A few large residuals do not decide it."""
@@ -129,15 +131,12 @@ class Subproblem:
         rows = [self.kernel.residuals(*run, [bound] * len(run.weights)) for run in runs]
         return np.nan_to_num(np.abs(np.concatenate(rows)).mean(axis=1), nan=math.inf)
 
-    def jets(
-        self, networks: Networks, scaled: Array, orders: Sequence[tuple[int, ...]], hidden: bool
-    ) -> Array:
-        return derivatives(self.family, *networks, scaled, orders, hidden, self.kernel.backend)
-
     def fields(self, networks: Sequence[Networks], scaled: Array) -> Array:
         """The scaled fields of every network, [networks * F, N]."""
-        value = [(0,) * scaled.shape[1]]
-        parts = [self.jets(each, scaled, value, hidden=False) for each in networks]
+        value, backend = [(0,) * scaled.shape[1]], self.kernel.backend
+        parts = [
+            derivatives(self.family, *each, scaled, value, False, backend) for each in networks
+        ]
         return np.concatenate([part.reshape(part.shape[0] * part.shape[1], -1) for part in parts])
 
     def _narrow(self) -> None:

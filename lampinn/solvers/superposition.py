@@ -93,11 +93,11 @@ class Superposition:
             scale[index] *= np.minimum(1, declared / amplitude[index])
         relative = np.where(fits, replace(spread, amplitude=scale).relative, math.inf)
 
-        frame = sub.scales.centre, sub.scales.half_width
+        span, frame = (sub.start, sub.end), (sub.scales.centre, sub.scales.half_width)
         rows = zip(tasks, offset, amplitude, combinations, relative.tolist(), strict=False)
         return [
-            (CombinedWindow(sub.start, sub.end, Scales(*frame, level, size, {}), networks), error)
-            for _, level, size, networks, error in rows
+            (CombinedWindow(*span, Scales(*frame, level, size, {}), parts, parts.powers), error)
+            for _, level, size, parts, error in rows
         ]
 
     def _usual_loads(self) -> Array:

@@ -46,5 +46,5 @@ def waves(family: Family, count: int, rng: np.random.Generator, beside: int = 0)
     return [Networks(shape, weights)]
 
 
-def count_waves(pool: Sequence[Networks]) -> int:
-    return sum(_WIDTH * len(weights) for shape, weights in pool if shape.meta_depth == 0)
+def count_waves(networks: Sequence[Networks]) -> int:
+    return sum(_WIDTH * len(weights) for shape, weights in networks if shape.meta_depth == 0)

@@ -9,16 +9,15 @@ import numpy as np
 
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
-from lampinn.solvers.composition import compose, guides_among
+from lampinn.solvers.composition import compose, guides_among, is_rough
 from lampinn.solvers.estimate import Estimate, Spread, estimate
-from lampinn.solvers.kinks import has_steps
 from lampinn.solvers.marquardt import ROUND_OFF, Marquardt, squared
 from lampinn.solvers.modules import MOST_WEIGHTS, Recipe
 from lampinn.solvers.refinement import cold_start, descend
 from lampinn.solvers.spaces import unknowns_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import grown, rescaled
-from lampinn.solvers.windows import Networks, Window
+from lampinn.solvers.windows import Networks, Pool, Window, has_powers
 
 _ROUND = 6  # steps between fresh points
 _PATIENCE = 3  # rounds over which progress is judged
@@ -55,6 +54,7 @@ class WindowSolver:
         self._sub, self._target, self._budget = sub, target, budget
         self._earlier, self._so_far = earlier, so_far
         self._best: Attempt | None = None
+        self._tries_corners = False  # even weak ones, once a composition has missed
         self._gain = 1.0  # the error for each unit of residual, as last seen
         self._begin_afresh()
 
@@ -65,7 +65,7 @@ class WindowSolver:
         sub, recipe = self._sub, self._sub.problem.recipe
         starts = [start for start in starts if start.shape.size <= 2 * MOST_WEIGHTS]
         guide, *others = guides_among(sub, starts) or [cold_start(sub, self._budget)]
-        if recipe and (starts or has_steps(sub.family)) and not self._budget.spent:
+        if recipe and (starts or is_rough(sub.problem)) and not self._budget.spent:
             self._compose([guide, *others], recipe, last_resort=False)
         # Composing about a guide gains a digit or so, which refinement need not supply.
         aim = self._enough * (100 if recipe else 1)
@@ -106,9 +106,10 @@ class WindowSolver:
 
     def _compose(self, guides: list[Networks], recipe: Recipe, last_resort: bool) -> float:
         """Again on more points or features while that looks likely to do; error over target."""
-        # At a step, more features gain what no refinement of a smooth network does.
-        smaller_loss, stepped = math.inf, has_steps(self._sub.family)
+        # At a step or a corner, more features gain what no refinement of a smooth network does.
+        smaller_loss, rough = math.inf, is_rough(self._sub.problem)
         while True:
+            recipe = replace(recipe, corners=True) if self._tries_corners else recipe
             density = self._density
             composed, loss = compose(self._sub, guides, recipe, density, self._budget, self._enough)
             log.debug("composed over %s to a loss of %.1e", recipe, loss)
@@ -116,14 +117,17 @@ class WindowSolver:
             # Steps that are about to run out may not bring refinement as far as this.
             ends_soon = self._budget.spent or self._budget.steps < _PATIENCE * _ROUND
             # The noise in measurements keeps the loss up, however good the solution.
-            if excess < 3 or last_resort or stepped or ends_soon or self._sub.problem.data:
+            if excess < 3 or last_resort or rough or ends_soon or self._sub.problem.data:
                 excess = self._judge(composed, loss).error / self._target
             if self._is_done:
                 return excess
             if self._density > density and min(promised, excess / 3) < 1:
                 continue
+            if not (has_powers(composed) or self._tries_corners) and self._sub.corners:
+                self._tries_corners = True
+                continue
             # A larger pool cuts the error no more than the last enlargement did.
-            most = 100 if recipe.is_smooth or stepped else 3
+            most = 100 if recipe.is_smooth or rough else 3
             hope = min(math.sqrt(smaller_loss / max(loss, 1e-300)), most)
             if excess > hope or 2 * unknowns_of(composed) > MOST_WEIGHTS:
                 return excess
@@ -134,7 +138,7 @@ class WindowSolver:
         sub, budget, trained = self._sub, self._budget, math.inf
         while True:
             bound = Collocation(sub, network.shape.size, [network], self._density**0.6).bound
-            loss = fresh = squared(sub.residuals([network], bound))
+            loss = fresh = squared(sub.residuals(network, bound))
             self._fresh_losses.append(fresh)
             if fresh > 4 * trained:
                 self._add_points()
@@ -185,7 +189,7 @@ class WindowSolver:
         self._fresh_losses.clear()
         return rescaled(sub.family, network, old, sub.scales)
 
-    def _judge(self, solution: Sequence[Networks], loss: float = 0) -> Attempt:
+    def _judge(self, solution: Pool, loss: float = 0) -> Attempt:
         sub = self._sub
         found = estimate(sub, solution, self._density, self._earlier)
         self._budget.spend(*found.size)

@@ -15,6 +15,7 @@ from lampinn.problem.expressions import field_of, jets_of, orders_of
 from lampinn.problem.family import Family
 from lampinn.problem.numeric import numeric
 from lampinn.problem.terms import Array, Points, Scales, Task
+from lampinn.solvers.powers import Powers
 from lampinn.solvers.series import series_of, summed, worthwhile_nodes
 
 CHUNK = 1 << 15  # points evaluated at once, which bounds the memory
@@ -34,6 +35,18 @@ class Networks(NamedTuple):
         return cls(shape, as_array(weights).astype(float)[None])
 
 
+Pool = Sequence[Networks | Powers]  # whose outputs add; any powers come last
+
+
+def by_kind(pool: Pool) -> tuple[tuple[Networks, ...], tuple[Powers, ...]]:
+    networks = tuple(each for each in pool if isinstance(each, Networks))
+    return networks, tuple(each for each in pool if isinstance(each, Powers))
+
+
+def has_powers(pool: Pool) -> bool:
+    return isinstance(pool[-1], Powers)
+
+
 @dataclass(frozen=True, eq=False)
 class Window:
     """The fields from the time `start` up to `end`, which are infinite for a single window."""
@@ -42,6 +55,11 @@ class Window:
     end: float
     scales: Scales
     networks: Sequence[Networks]
+    powers: tuple[Powers, ...] = ()  # about singular corners
+
+    @property
+    def pool(self) -> Pool:
+        return (*self.networks, *self.powers)
 
     def jets(self, family: Family, xs: Array, orders: Orders, backend: str) -> Array:
         """The fields' derivatives [F, C, N] at the points [N, D], in the user's units."""
@@ -54,7 +72,8 @@ class Window:
         return total
 
     def scaled_jets(self, family: Family, scaled: Array, orders: Orders, backend: str) -> Array:
-        return _quick_jets(self, family, tuple(orders), backend, scaled)
+        smooth = _quick_jets(self, family, tuple(orders), backend, scaled)
+        return sum((powers.jets(scaled, orders) for powers in self.powers), smooth)
 
 
 def _quick_jets(window: Window, family: Family, orders: Orders, backend: str, xs: Array) -> Array:
