@@ -16,7 +16,7 @@ from lampinn.problem.structure import switching_parameters
 from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.composition import collocation_for, fitted, pooled
-from lampinn.solvers.corners import corners_of
+from lampinn.solvers.corners import is_singular
 from lampinn.solvers.estimate import estimate
 from lampinn.solvers.kinks import has_steps
 from lampinn.solvers.marquardt import NormalEquations, squared
@@ -52,9 +52,7 @@ def reduced_bases(
     """Each about the module that is nearest to the most tasks which no basis reaches yet."""
     if can_superpose(centre, members):  # which is as quick, with the full estimate
         return []
-    if any(len(module.ends) > 1 for module in members) or not _may_keep_points(
-        centre.family, members
-    ):
+    if not _may_keep_points(centre.family, members):
         return []
     places = unit_coordinates(centre.family, [module.task for module in members])
     shape = _TRIALS * min(4, places.shape[1]), places.shape[1]
@@ -73,8 +71,10 @@ def reduced_bases(
 
 
 def _may_keep_points(family: Family, members: Sequence[Module]) -> bool:
-    """A needle, or a step or corner that moves with the task, needs points of its own."""
-    rough = has_steps(family) or any(corners_of(family, module.task) for module in members)
+    """Windows, a needle, or a step or corner that moves with the task need points of their own."""
+    if any(len(module.ends) > 1 for module in members):
+        return False
+    rough = has_steps(family) or any(is_singular(family, module.task) for module in members)
     moves = switching_parameters(family) or (rough and not family.has_fixed_domain)
     return not (moves or has_needles(family))
 

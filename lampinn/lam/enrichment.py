@@ -12,6 +12,7 @@ from lampinn.problem.design import random_tasks
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.composition import compose, guides_among
+from lampinn.solvers.corners import corners_of
 from lampinn.solvers.estimate import estimate
 from lampinn.solvers.modules import Module, Recipe, nearest_first
 from lampinn.solvers.subproblem import Problem, Subproblem
@@ -30,6 +31,8 @@ def enriched(work: Work, centre: Problem, members: list[Module]) -> tuple[list[M
     """With further modules where random tasks compose worst; and the best way to compose."""
     family, superposes = centre.family, can_superpose(centre, members)
     recipes: Sequence[Recipe] = _SUPERPOSED_RECIPES if superposes else _RECIPES
+    if family.has_fixed_domain and corners_of(family, family.centre):
+        recipes = [*recipes[:2], *(replace(recipe, corners=True) for recipe in recipes[1:])]
     count = _TRIALS * min(4, max(2, len(family.parameters)))
     with work.progress.stage("Enrichment", _ROUNDS) as advance:
         for round_ in range(_ROUNDS):

@@ -17,6 +17,8 @@ from lampinn.problem.family import Family
 from lampinn.problem.serialise import family_from_json, family_to_json
 from lampinn.problem.terms import Scales
 from lampinn.solvers.modules import Basis, Modules
+from lampinn.solvers.powers import Powers
+from lampinn.solvers.spaces import unknowns_of
 
 KIND, VERSION = "lampinn model", 1
 MAX_FEATURES = 4096
@@ -77,8 +79,8 @@ def _check_trained(family: Family, trained: Trained) -> None:
 
 def _check_modules(family: Family, settings: Settings, modules: Modules) -> None:
     replace(settings, **asdict(modules.sizes))  # They have the settings' limits.
-    for name, count in asdict(modules.recipe).items():
-        checked_number(name, count, int, 0, MAX_FEATURES)
+    for name in ("variations", "waves"):
+        checked_number(name, getattr(modules.recipe, name), int, 0, MAX_FEATURES)
     for basis in modules.bases:
         _check_basis(family, basis)
     for module in modules.members:
@@ -97,13 +99,26 @@ def _check_basis(family: Family, basis: Basis) -> None:
     for shape, weights in basis.pool:
         _check_shape(family, shape)
         _check_rows("a basis's networks", weights, shape.size)
-    heads = len(family.fields) * (1 + sum(s.width * len(weights) for s, weights in basis.pool))
+    for powers in basis.powers:
+        _check_powers(family, powers)
+    if not basis.pool:
+        raise InputError("a basis needs networks.")
+    heads = len(family.fields) + unknowns_of((*basis.pool, *basis.powers))
     _check_rows("a basis's solutions", basis.solutions, heads)
     _check_rows("a basis's points", basis.points, len(family.coordinates))
     _check_rows("a basis's reach", basis.reach, len(family.parameters))
     _check_array("a basis's volumes", basis.volumes, basis.points.shape[:1], (np.float64,))
-    if not (basis.pool and basis.volumes.min() > 0 and basis.gain > 0):
-        raise InputError("a basis needs networks, and positive volumes and gain.")
+    if not (basis.volumes.min() > 0 and basis.gain > 0):
+        raise InputError("a basis needs positive volumes and gain.")
+
+
+def _check_powers(family: Family, powers: Powers) -> None:
+    _check_array("a corner's apex", powers.apex, (len(family.coordinates),))
+    _check_array("a corner's axes", powers.axes, (2, len(family.coordinates)))
+    _check_rows("a corner's kinds of powers", powers.kinds, 3)
+    _check_array("a corner's heads", powers.heads, (len(family.fields), 2 * len(powers.kinds)))
+    if len(powers.apex) != 2 or not np.isin(powers.kinds[:, 1:], (0, 1, 2)).all():
+        raise InputError("a corner's powers need a plane, and orders from 0 to 2.")
 
 
 def _check_rows(name: str, values: np.ndarray, columns: int) -> None:

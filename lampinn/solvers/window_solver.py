@@ -65,7 +65,7 @@ class WindowSolver:
         sub, recipe = self._sub, self._sub.problem.recipe
         starts = [start for start in starts if start.shape.size <= 2 * MOST_WEIGHTS]
         guide, *others = guides_among(sub, starts) or [cold_start(sub, self._budget)]
-        if recipe and (starts or is_rough(sub.problem)) and not self._budget.spent:
+        if recipe and (starts or sub.corners or is_rough(sub.problem)) and not self._budget.spent:
             self._compose([guide, *others], recipe, last_resort=False)
         # Composing about a guide gains a digit or so, which refinement need not supply.
         aim = self._enough * (100 if recipe else 1)

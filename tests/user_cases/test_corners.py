@@ -58,7 +58,7 @@ def test_where_a_square_is_singular(changes, apexes):
 
 
 def test_an_ell_whose_corner_moves(assert_right):
-    at = lp.parameter("at", -0.1, 0.1, levels=2)
+    at = lp.parameter("at", -0.1, 0.1)
     domain, r, angle = ell(at)
     exact = r ** sp.Rational(2, 3) * sp.cos(2 * angle / 3)
     family = lp.Family(
@@ -67,7 +67,7 @@ def test_an_ell_whose_corner_moves(assert_right):
     solution = NewtonSolver(family, Modules()).solve({"at": 0.05})
     assert_right(solution, family)
     assert solution.evaluate({"x": 0.05, "y": 0})["u"] == pytest.approx(0, abs=1e-4)
-    slope = exact.diff(at).subs({at: 0.05, x: -0.1, y: 0.1})
+    slope = float(exact.diff(at).subs({at: 0.05, x: -0.1, y: 0.1}))
     assert solution.sensitivity("u", "at", {"x": -0.1, "y": 0.1}) == pytest.approx(slope, rel=1e-3)
 
 
