@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lampinn.kernels import Bound
+from lampinn.network import periodic_axes
 from lampinn.problem.terms import Array, Points, Task, Term
 from lampinn.solvers.cells import Cells, adapted_cells, even_cells, with_rim
 from lampinn.solvers.corners import followed
@@ -58,13 +60,17 @@ class Collocation:
     def rebound(self, task: Task, previous: Window | None) -> Bound:
         """The same points for a nearby task, whose boundaries they follow, after this window."""
         sub, points, corners = self._sub, dict(self._points), self._corners
+        scales = sub.scales
         if task != sub.task and not sub.family.has_fixed_domain:
             points |= self._thinned(sub.edges(*self._draw, task))
             corners = followed(corners, sub.family, task)
+            low, high = sub.family.domain.bounds(task)
+            halves = np.where(periodic_axes(sub.family), (high - low) / 2, scales.half_width)
+            scales = replace(scales, half_width=halves)  # as a period may be a parameter
         if previous:
             term, backend = handover(sub.family), sub.problem.backend
             points[term] = handed_over(sub.family, task, previous, points[term], backend)
-        return sub.bind(graded(sub, corners, points, self._draw[1]), task)
+        return sub.bind(graded(sub, corners, points, self._draw[1]), task, scales)
 
     def _cells(self, count: int, rounds: int) -> Cells:
         sub, term, axes = self._sub, self._sub.family.terms[0], len(self._sub.family.coordinates)

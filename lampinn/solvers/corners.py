@@ -11,7 +11,7 @@ import sympy as sp
 
 from lampinn.problem.family import Family
 from lampinn.problem.geometry import Point
-from lampinn.problem.geometry.patches import NEGLIGIBLE, Mask, Patch, Simplices, chain, cut
+from lampinn.problem.geometry.patches import NEGLIGIBLE, Mask, Patch, Simplices, chain, split
 from lampinn.problem.numeric import numeric
 from lampinn.problem.probes import parameter_values
 from lampinn.problem.sampling import term_patches
@@ -118,8 +118,8 @@ def _pieces(family: Family, task: Task) -> Iterator[tuple[Term, Patch]]:
     for term in family.terms[1:]:
         patches = [] if isinstance(term.where, Point) else term_patches(family, term, task)
         for level in step_levels(family, term.residuals):
-            halves = (partial(_is_above, family, task, sign * level) for sign in (1, -1))
-            patches = [piece for half in halves for piece in cut(patches, half)] or patches
+            test = partial(_is_above, family, task, level)
+            patches = [piece for patch in patches for piece in split(patch, test)]
         for patch in patches:
             if patch.simplices is None:
                 yield term, patch

@@ -13,15 +13,22 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.linalg import norm
 
-from lampinn.problem.terms import Array, Scales
+from lampinn.problem.terms import Array, Scales, Task
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.corners import is_singular
 from lampinn.solvers.floating import floating
 from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import MOST_WEIGHTS, guide_of
-from lampinn.solvers.singular import EXPONENTS, FURTHER, singular
-from lampinn.solvers.spaces import features, heads_of, residual_rows, unknowns_of, with_heads
+from lampinn.solvers.singular import EXPONENTS, FURTHER, moved_powers, singular
+from lampinn.solvers.spaces import (
+    features,
+    heads_of,
+    residual_rows,
+    unknowns_of,
+    window_rows,
+    with_heads,
+)
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import variations
 from lampinn.solvers.waves import count_waves, waves
@@ -101,7 +108,7 @@ class Linearisation:
         guides: Sequence[Networks] = (),
         density: float = 1,
     ) -> None:
-        self._sub, guide = sub, guide_of(solution)
+        self._sub, self._solution, guide = sub, solution, guide_of(solution)
         networks, powers = by_kind(solution)
         fields, own_waves = len(sub.family.fields), count_waves(networks)
         trained = unknowns_of(networks) // fields - own_waves
@@ -176,6 +183,19 @@ class Linearisation:
 
     def corrected(self, coefficients: Array) -> Window:
         return self._sub.window(with_heads(self._pool, heads_of(self._pool) + coefficients))
+
+    def moved(self, task: Task, previous: Window | None) -> Window:
+        """One Gauss-Newton step to a nearby task, after that task's previous window."""
+        sub, own = self._sub, self._sub.window(self._solution)
+        bound = self.collocation.rebound(task, previous)
+        if sub.family.has_fixed_domain and not own.powers:
+            return self.corrected(self.equations.step(residual_rows(bound, self.jets)))
+        powers = moved_powers(sub, own.powers, task)
+        residuals = window_rows(sub, replace(own, powers=powers), bound)
+        found = self.corrected(self.equations.step(residuals))
+        # The solution's powers move with their corners. Those of the correction stay.
+        powers += tuple(each._replace(heads=-each.heads) for each in own.powers)
+        return replace(found, scales=bound.scales, powers=found.powers + powers)
 
     def spread(self, fields: Array, errors: Array) -> Spread:
         sub = self._sub

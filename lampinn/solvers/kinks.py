@@ -25,6 +25,7 @@ from lampinn.problem.numeric import numeric
 from lampinn.problem.probes import parameter_values
 from lampinn.problem.structure import order_table, step_levels
 from lampinn.problem.terms import Array
+from lampinn.solvers.hideouts import level_along, zeros_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Networks
 
@@ -35,7 +36,6 @@ _FEATURES = (32, 192, 256, 256)  # for each step, by the number of coordinates
 _MOST_FEATURES = 512
 # Of the first layer, by its inputs: the more monomials there are, the fewer it can cancel.
 _SLOPES = (0.2, 0.05, 2e-3, 1e-4)
-_SCAN = 4096
 _MISFIT = 1e-6  # of a level, which misplaces its step by as much
 _STEEP, _SATURATED, _BIAS = 1e9, 25, 0.5
 _PASSED = 0.3  # the gain at which a coordinate passes through a layer
@@ -116,20 +116,13 @@ def _steps_within(sub: Subproblem) -> list[_Step]:
 
 def _branches(sub: Subproblem, level: sp.Expr, axis: int | None, scaled: Array) -> Array:
     """[B, N]: the level at these points or, if it varies along one axis, a plane at each zero."""
-    function = numeric((level,), (*sub.family.coordinates, *sub.family.parameters))
-    parameters = parameter_values(sub.family, sub.task)
+    family, task = sub.family, sub.task
     if axis is None:
-        return np.array(function(*sub.unscaled(scaled).T, *parameters))
-
-    def is_positive(along: Array) -> np.ndarray:
-        return function(*sub.unscaled(along[:, None]).T, *parameters)[0] > 0
-
-    marks = np.linspace(-1, 1, _SCAN)
-    low, width = marks[np.flatnonzero(np.diff(is_positive(marks)))], marks[1] - marks[0]
-    side = is_positive(low)
-    while (width := width / 2) > 1e-15:
-        low += width * (is_positive(low + width) == side)
-    return scaled[:, axis] - low[:, None]
+        function = numeric((level,), (*family.coordinates, *family.parameters))
+        return np.array(function(*sub.unscaled(scaled).T, *parameter_values(family, task)))
+    centre, half = sub.scales.centre[axis], sub.scales.half_width[axis]
+    zeros = zeros_of(level_along(family, task, level, axis), centre - half, centre + half)
+    return scaled[:, axis] - (zeros[:, None] - centre) / half
 
 
 @lru_cache(maxsize=64)

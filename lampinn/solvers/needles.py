@@ -1,5 +1,6 @@
 """Sources and pulses so narrow that collocation points would pass them by."""
 
+from collections.abc import Callable
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -9,15 +10,18 @@ from lampinn.errors import InputError
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.domain import TaskKey, probe_tasks
 from lampinn.problem.numeric import numeric
+from lampinn.problem.probes import parameter_values
 from lampinn.problem.sampling import sample_term
-from lampinn.problem.structure import forms_of
+from lampinn.problem.structure import forms_of, step_levels
 from lampinn.problem.terms import Array, Points, Task, Term
+from lampinn.solvers.hideouts import between_steps, inside_walls
 
 _SCANNED = 60_000
 _MOST = 24
 _CONTRAST = 5  # over what all but a hundredth of the points stay below
 
 
+@np.errstate(all="ignore")
 def needles(family: Family, term: Term, task: Task, levels: Array) -> Points | None:
     """Where a source or coefficient of the term stands far out, with the fields at `levels`.
 
@@ -28,14 +32,21 @@ def needles(family: Family, term: Term, task: Task, levels: Array) -> Points | N
         return None
     scan = _scan(family, term, tuple((p.name, task[p.name]) for p in family.moving_parameters))
     function = numeric(bodies, (*family.coordinates, *scan.values, *family.parameters, *symbols))
-    parameters = (np.float64(task[name]) for name in family.parameter_names)
-    with np.errstate(all="ignore"):
-        found = function(*scan.coordinates.T, *scan.values.values(), *parameters, *levels)
+    known, even = (*parameter_values(family, task), *levels), len(scan)
+
+    def bodies_at(points: Points) -> Array:
+        return np.nan_to_num(function(*points.coordinates.T, *points.values.values(), *known))
+
+    if step_levels(family, term.residuals):
+        scan += between_steps(family, term, task, scan)
+    if term.where is None:
+        scan += _skin(inside_walls(family, task), bodies_at, scan.weights[0])
     stands_for = np.zeros(len(scan))
-    for values in np.nan_to_num(found):
-        usual = np.median(values)
+    for values in bodies_at(scan):
+        usual = np.median(values[:even])
         excess = np.abs(values - usual)
-        least = max(_CONTRAST * np.quantile(excess, 0.99), 1e-3 * excess.max(), 1e-9 * abs(usual))
+        common = np.quantile(excess[:even], 0.99)
+        least = max(_CONTRAST * common, 1e-3 * excess.max(), 1e-9 * abs(usual))
         top = np.flatnonzero(excess > least)
         # In the order of the scan, so that a tall needle does not crowd out the others.
         stride = len(top) // _MOST + 1
@@ -51,6 +62,13 @@ def needles(family: Family, term: Term, task: Task, levels: Array) -> Points | N
 @lru_cache(maxsize=16)
 def _scan(family: Family, term: Term, shape: TaskKey) -> Points:
     return sample_term(family, term, dict(shape), _SCANNED, np.random.default_rng(0))
+
+
+def _skin(layers: Array, bodies_at: Callable[[Points], Array], weight: float) -> Points:
+    """Those of the layers' points where nothing grows without bound towards the wall."""
+    nearest, next_ = (np.abs(bodies_at(Points(xs, np.ones(len(xs))))) for xs in layers[:2])
+    xs = np.concatenate(layers[:, (nearest <= 1.05 * next_).all(axis=0)])
+    return Points(xs, np.full(len(xs), weight))
 
 
 def _flanks(xs: Array, stands_for: Array) -> Array:

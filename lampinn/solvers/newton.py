@@ -26,9 +26,7 @@ from lampinn.solvers.estimate import Estimate, Linearisation, estimate
 from lampinn.solvers.floating import centred
 from lampinn.solvers.modules import Module, Modules, nearest_first
 from lampinn.solvers.reduction import Reduction
-from lampinn.solvers.singular import moved
 from lampinn.solvers.solution import Solution
-from lampinn.solvers.spaces import residual_rows, window_rows
 from lampinn.solvers.subproblem import Problem, Subproblem, kernel_for
 from lampinn.solvers.superposition import Superposition, can_superpose
 from lampinn.solvers.verdict import MARGIN, verdict
@@ -119,13 +117,7 @@ class NewtonSolver:
         for sub, window in self._subproblems(problem, solution.windows):
             linearisation = Linearisation(sub, window.pool)
             for task, windows in zip(tasks, found, strict=True):
-                bound = linearisation.collocation.rebound(task, windows[-1] if windows else None)
-                if self.family.has_fixed_domain and not window.powers:
-                    residuals = residual_rows(bound, linearisation.jets)
-                else:
-                    residuals = window_rows(sub, moved(sub, window, task), bound)
-                step = linearisation.equations.step(residuals)
-                windows.append(moved(sub, linearisation.corrected(step), task))
+                windows.append(linearisation.moved(task, windows[-1] if windows else None))
         return [
             replace(
                 solution, parameters=task, windows=centred(replace(problem, task=task), windows)

@@ -7,7 +7,6 @@ geometric progression span every other between them, complex ones too, to five o
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -19,7 +18,6 @@ from lampinn.problem.terms import Array, Points, Task
 from lampinn.solvers.corners import Corner, followed
 from lampinn.solvers.powers import Powers
 from lampinn.solvers.subproblem import Subproblem
-from lampinn.solvers.windows import Window
 
 # None is whole, as those powers are smooth. Zero is for a jump in a boundary value.
 EXPONENTS = (0, 0.28, 0.39, 0.5, 2 / 3, 0.87, 1.1, 4 / 3, 1.7, 2.15, 2.7, 3.4)
@@ -42,9 +40,9 @@ def singular(sub: Subproblem, exponents: Sequence[float] = EXPONENTS) -> list[Po
     return found
 
 
-def moved(sub: Subproblem, window: Window, task: Task) -> Window:
+def moved_powers(sub: Subproblem, powers: Sequence[Powers], task: Task) -> tuple[Powers, ...]:
     """The same, about the corners of a nearby task."""
-    corners = followed(sub.corners, sub.family, task)
+    corners = followed(sub.corners if powers else (), sub.family, task)
     frames = [np.vstack(frame[:2]) for corner in corners for frame in _frames(sub, task, corner)]
 
     def nearest(own: Powers) -> Powers:
@@ -52,7 +50,7 @@ def moved(sub: Subproblem, window: Window, task: Task) -> Window:
         frame = frames[gaps.argmin()]
         return own._replace(apex=frame[0], axes=frame[1:])
 
-    return replace(window, powers=tuple(map(nearest, window.powers)))
+    return tuple(map(nearest, powers))
 
 
 def admitted(family: Family, powers: Powers) -> np.ndarray:

@@ -7,6 +7,7 @@ from scipy.integrate import quad
 
 import lampinn as lp
 from lampinn.solvers.modules import Modules
+from lampinn.solvers.needles import needles
 from lampinn.solvers.newton import NewtonSolver
 
 x, y, t = lp.coordinates("x y t")
@@ -94,6 +95,43 @@ def test_the_sensitivity_of_a_floating_field_has_a_mean_of_zero():
     solution = solved(lp.Family("floating", ROD, T.diff(x, 2) - a, ends, check=False), {"a": 2})
     expected = XS["x"] ** 2 / 2 - 1 / 6
     np.testing.assert_allclose(solution.sensitivity("T", "a", XS), expected, atol=1e-3)
+
+
+def test_the_sensitivity_to_a_period():
+    period = lp.parameter("period", 1, 3)
+    wave, cycle = sp.cos(2 * sp.pi * x / period), lp.Box({x: (0, period)})
+    family = lp.Family("cycle", cycle, T - T.diff(x, 2) - wave, {}, periodic=[x])
+    exact = (wave / (1 + (2 * sp.pi / period) ** 2)).diff(period).subs({period: 2, x: 0.3})
+    found = solved(family, {"period": 2}).sensitivity(T, period, {"x": 0.3})
+    assert found == pytest.approx(float(exact), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "blow",
+    [
+        step(1e6, (x > 0.3) & (x < 0.300001), 0),
+        step(1e6, abs(x - 0.3) < 5e-7, 0),
+        step(1e7, x < 1e-7, 0),
+        1e8 * sp.exp(-1e8 * x),
+    ],
+    ids=["two steps", "one level", "at the start", "a skin"],
+)
+def test_a_source_between_the_points_of_the_scan_is_never_overlooked(blow):
+    family = lp.Family("blow", ROD, T.diff(x) - 1 - blow, {"x_min": T, "x_max": []})
+    solution = solved(family, steps=50)
+    assert solution.status == "budget" or solution.evaluate({"x": 1})["T"] == pytest.approx(2, 1e-4)
+
+
+def test_a_tiny_heater_is_found():
+    u, cube = lp.fields("u", x, y), lp.Box({x: (0, 1), y: (0, 1)})
+    for spot in (
+        (abs(x - 0.3) < 1e-5) & (abs(y - 0.6) < 1e-5),
+        (x - 0.3) ** 2 + (y - 0.6) ** 2 < 1e-10,
+    ):
+        equation = u.diff(x, 2) + u.diff(y, 2) + step(1e9, spot, 1)
+        family = lp.Family("spot", cube, equation, dict.fromkeys(cube.boundaries, u))
+        found = needles(family, family.terms[0], {}, np.zeros(1))
+        np.testing.assert_allclose(found.coordinates[0], [0.3, 0.6], atol=1e-5)
 
 
 def test_a_power_law_fluid():
