@@ -53,8 +53,8 @@ class Recipe:
         return self if large else Recipe(corners=self.corners)
 
     def enlarged(self) -> "Recipe":
-        counts = (max(count * 7 // 4, 128) for count in (self.variations, self.waves))
-        return Recipe(*counts, corners=self.corners)
+        variations, waves = (max(count * 7 // 4, 128) for count in (self.variations, self.waves))
+        return Recipe(variations, waves, self.corners)
 
 
 @dataclass(frozen=True, eq=False)

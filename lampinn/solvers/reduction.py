@@ -18,7 +18,7 @@ from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis
 from lampinn.solvers.spaces import Jets, residual_rows, tabulated, with_heads
 from lampinn.solvers.subproblem import Subproblem
-from lampinn.solvers.windows import Window
+from lampinn.solvers.windows import Pool, Window
 
 _EDGE_POINTS = (1, 64, 128, 256)  # of a condition, by the dimension of its boundary
 _MOST_STEPS = 6
@@ -43,7 +43,7 @@ class Reduction:
         self._edges = graded(
             sub, sub.corners if basis.powers else (), sub.edges(self._count, 0, sub.task), 0
         )
-        self._pool = (*basis.pool, *basis.powers)
+        self._pool: Pool = (*basis.pool, *basis.powers)
         self._places = {family.terms[0]: basis.points}
         self._places |= {t: sub.scales.scaled(at.coordinates) for t, at in self._edges.items()}
         self._tables = {term: self._table(term, scaled) for term, scaled in self._places.items()}
