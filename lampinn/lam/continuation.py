@@ -9,6 +9,7 @@ from lampinn.lam.work import Work
 from lampinn.problem.design import unit_coordinates
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers import marching
+from lampinn.solvers.branches import continued, may_branch
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.composition import is_rough
 from lampinn.solvers.modules import Module, Recipe, nearest_first
@@ -55,6 +56,7 @@ def design_modules(
     members = [routed]
     # Superposition pools all modules with many other features, so rough ones serve it.
     allowance = None if can_superpose(centre, members) else DESIGN_WORK / max(4, len(tasks))
+    routes = [] if may_branch(centre.family) else routes  # Each was trained in one leap.
     waves = list(_waves(unit_coordinates(centre.family, [centre.task, *tasks])))
     with work.progress.stage("Modules", sum(map(len, waves))) as advance:
         for wave in waves:
@@ -77,6 +79,8 @@ def _module(
         outcome = marching.solve(problem, starts, TARGET, budget, escalates=False)
     else:
         budget = Budget(work=allowance)
+        if may_branch(problem.family):
+            starts = [continued(problem, starts[0], budget.share(0.5))]
         outcome = solved(problem, starts, budget)
     return outcome.module if np.isfinite(outcome.error) else None
 

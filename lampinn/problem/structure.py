@@ -11,6 +11,7 @@ import numpy as np
 import sympy as sp
 
 from lampinn.problem.expressions import AS_BRANCHES, field_of, jets_of, orders_of
+from lampinn.problem.geometry import Part
 from lampinn.problem.symbols import Parameter
 from lampinn.problem.terms import Array, Term
 
@@ -105,9 +106,10 @@ def step_levels(family: "Family", residuals: tuple[sp.Expr, ...]) -> tuple[sp.Ex
 
 
 def switching_parameters(family: "Family") -> set[Parameter]:
-    """Those that move a step, such as the width of a heater."""
+    """Those that move a step, such as the width of a heater, or the end of a Part."""
     levels = sp.Tuple(
-        *(each for term in family.terms for each in step_levels(family, term.residuals))
+        *(each for term in family.terms for each in step_levels(family, term.residuals)),
+        *(place.where for place in family.conditions if isinstance(place, Part)),
     )
     return {parameter for parameter in family.parameters if levels.has(parameter)}
 
