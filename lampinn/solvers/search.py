@@ -108,7 +108,12 @@ class Search:
             if pinned.any():
                 step = -_inverse(jacobian * ~pinned, 0)[0] @ residuals
             step /= max(1, np.abs(step).max() / LONGEST_STEP)
-            negligible = np.maximum(SETTLED * np.sqrt(np.diag(covariance)), 0.1 * self.tol)
+            # A step that is short beside a wide range may still move the fit far.
+            reach = np.linalg.norm(jacobian[:observed] @ step) / np.linalg.norm(sizes)
+            stretch = max(1, 0.1 * reach / (np.abs(step).max() or 1))
+            negligible = np.maximum(
+                SETTLED * np.sqrt(np.diag(covariance)), 0.1 * self.tol / stretch
+            )
             for _ in range(5):
                 if (np.abs(step) <= negligible).all():
                     return fit
@@ -119,7 +124,7 @@ class Search:
                         break
                 step /= 3
             else:
-                return fit._replace(settled=bool(np.abs(step).max() < self.tol))
+                return fit._replace(settled=bool(np.abs(step).max() < self.tol / stretch))
             unit, solution = moved, trial
         return fit._replace(settled=False)
 

@@ -38,13 +38,13 @@ def neighbours(
     parameters: Sequence[Parameter],
 ) -> list[Neighbours]:
     switching = switching_parameters(solution.family)
-    smooth = [p for p in parameters if p not in switching]
-    tasks = [_moved(solution, p, step) for p in smooth for step in (STEP, -STEP)]
+    steps = {p: _step(p, solution.parameters[p.name]) for p in parameters if p not in switching}
+    tasks = [_moved(solution, p, side * step) for p, step in steps.items() for side in (1, -1)]
     near = iter(solver.linearised(solution, tasks) if tasks else ())
     return [
         _solved_anew(solver, solution, p)
         if p in switching
-        else Neighbours((next(near), next(near)), (0.5 / STEP, -0.5 / STEP))
+        else Neighbours((next(near), next(near)), (0.5 / steps[p], -0.5 / steps[p]))
         for p in parameters
     ]
 
@@ -56,6 +56,13 @@ def neighbours_by_name(solution: Solution, name: str, backend: str) -> dict[str,
     chosen = chosen or [p for p in family.parameters if p not in switching]
     found = neighbours(NewtonSolver(family, Modules(), backend), solution, chosen)
     return {p.name: each for p, each in zip(chosen, found, strict=True)}
+
+
+def _step(parameter: Parameter, value: float) -> float:
+    """Small beside the value too, which may be a conductivity at the low end of a wide range."""
+    if parameter.low * parameter.high <= 0 or not value:
+        return STEP
+    return min(STEP, abs(parameter.unit(value * (1 + 10 * STEP)) - parameter.unit(value)))
 
 
 def _solved_anew(solver: NewtonSolver, solution: Solution, parameter: Parameter) -> Neighbours:

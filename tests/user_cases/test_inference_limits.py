@@ -80,3 +80,16 @@ def test_a_probe_on_the_boundary_that_is_sought():
     assert 1.49 < fin.infer({"x": xs, "u": too_flat}).parameters["L"] < 1.5
     with pytest.raises(lp.InputError, match="outside the domain"):
         fin.infer({"x": [*xs, 1.9], "u": [*too_flat, np.cosh(0.4) / np.cosh(1.5)]})
+
+
+def test_a_value_at_the_low_end_of_a_wide_range():
+    k = lp.parameter("k", 0.02, 400)
+    ends, outputs = {"x_min": u, "x_max": u}, {"mean": lp.integral(u)}
+    rod = lp.train(
+        lp.Family("rod", lp.Box({x: (0, 1)}), u.diff(x, 2) + 1 / k, ends, outputs=outputs)
+    )
+    slope = rod.solve({"k": 0.04}).sensitivity("mean", "k")
+    assert slope == pytest.approx(-1 / 12 / 0.04**2, rel=1e-3)
+    found = rod.infer({"x": XS, "u": XS * (1 - XS) / 2 / 0.04})
+    assert found.status == "converged"
+    assert found.parameters["k"] == pytest.approx(0.04, rel=1e-3)
