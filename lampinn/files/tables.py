@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lampinn.errors import InputError
+from lampinn.files import headers
 from lampinn.files.atomic import StrPath
 from lampinn.files.numerals import (
     decimal_marks,
@@ -64,11 +65,11 @@ class Table:
         self._encoding = self._find_encoding()
         names = list(dict.fromkeys([*required, *wanted]))
         self._separator, self._header = self._find_header(names)
-        self.columns = _respelt(self._header.cells, names)
+        self.columns = headers.respelt(self._header.cells, names)
         while self.columns and not self.columns[-1]:
             self.columns.pop()
         self._positions = {name: self.columns.index(name) for name in names if name in self.columns}
-        if fault := next(_header_faults(self.columns, required, names), None):
+        if fault := next(headers.faults(self.columns, required, names), None):
             raise self._error(self._header.line, fault)
         if not any(self):
             raise InputError(f"{self.path} has no rows under its header")
@@ -85,16 +86,18 @@ class Table:
                     done += len(lines)
                     yield chunk
                     continue
-                rows = list(
-                    islice(self._rows(chain(lines, file), self._separator, done), len(lines))
-                )
+                # A cell in quotes may run on beyond these lines.
+                onwards = self._rows(chain(lines, file), self._separator, done)
+                rows = list(islice(onwards, len(lines)))
                 done = rows[-1].end if rows else done
                 if rows := list(self._checked(rows)):
-                    values = {name: self._column(rows, name) for name in self._positions}
-                    texts = zip(
-                        self.columns, zip(*(row.cells for row in rows), strict=True), strict=True
-                    )
-                    yield Chunk(values, [row.line for row in rows], [values.get(*t) for t in texts])
+                    yield self._parsed(rows)
+
+    def _parsed(self, rows: list[Row]) -> Chunk:
+        values = {name: self._column(rows, name) for name in self._positions}
+        texts = zip(*(row.cells for row in rows), strict=True)
+        columns = [values.get(*pair) for pair in zip(self.columns, texts, strict=True)]
+        return Chunk(values, [row.line for row in rows], columns)
 
     def _plain(self, lines: list[str], done: int) -> Chunk | None:
         """By NumPy's reader, if each line is a whole row with numbers that mean only one thing."""
@@ -201,16 +204,6 @@ class Table:
         return found["encoding"]
 
     def _find_header(self, names: list[str]) -> tuple[str, Row]:
-        def merit(candidate: tuple[str, Row]) -> tuple[Any, ...]:
-            separator, row = candidate
-            titles = _respelt(row.cells, names)
-            known = len(set(titles) & set(names))
-            # A title in words can hold the names too, but it is not a row of names alone.
-            if separator == " " and known <= len(titles) / 2:
-                known = -1
-            unmarked = not row.cells[0].startswith(("#", "%"))
-            return known, sum(map(bool, titles)) if known == 0 else 0, unmarked, -row.line
-
         candidates = [
             (separator, row)
             for separator in SEPARATORS
@@ -218,7 +211,7 @@ class Table:
         ]
         if not candidates:
             raise InputError(f"{self.path} is empty")
-        return max(candidates, key=merit)
+        return max(candidates, key=lambda c: (headers.merit(c[1].cells, c[0], names), -c[1].line))
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:
@@ -263,45 +256,13 @@ def _is_total(label: str) -> bool:
     return label.strip(" :").casefold() in TOTALS
 
 
-def _header_faults(columns: list[str], required: Sequence[str], names: list[str]) -> Iterator[str]:
-    unitless = _respelt([re.sub(r"[(\[].*[)\]]$", "", title) for title in columns], names)
-    for name in names:
-        if columns.count(name) > 1:
-            yield f"two columns are named {name}"
-        if name in unitless and name not in columns:
-            yield (
-                f"the column {columns[unitless.index(name)]!r} has a unit, and none is converted; "
-                f"name it {name}, and give its values in the family's units"
-            )
-    if missing := [name for name in required if name not in columns]:
-        yield (
-            f"no column is named {', '.join(missing)}; the header has "
-            f"{', '.join(map(repr, columns[:20]))} and needs {', '.join(required)}"
-        )
-
-
 def _without_margins(line: str) -> str:
     """A comment mark is no cell of its own."""
     return re.sub(r"^([#%]) +", r"\1", line.strip())
 
 
-def _respelt(cells: list[str], names: list[str]) -> list[str]:
-    titles = [cell.strip() for cell in cells]
-    if (first := titles[0].lstrip("#% ")) in names:  # as NumPy and COMSOL write a header
-        titles[0] = first
-    absent = [name for name in names if name not in titles]
-
-    def respelt(title: str) -> str:
-        alike = [name for name in absent if name.casefold() == title.casefold()]
-        return alike[0] if len(alike) == 1 and title not in names else title
-
-    return [respelt(title) for title in titles]
-
-
 def read_columns(path: StrPath, required: Sequence[str], optional: Sequence[str] = ()) -> Columns:
-    chunks = [
-        (chunk.values, np.array(chunk.lines)) for chunk in Table(path, required, optional).chunks()
-    ]
-    values, lines = zip(*chunks, strict=True)
+    chunks = Table(path, required, optional).chunks()
+    values, lines = zip(*((chunk.values, np.array(chunk.lines)) for chunk in chunks), strict=True)
     joined = {name: np.concatenate([each[name] for each in values]) for name in values[0]}
     return Columns(joined, np.concatenate(lines))
