@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
 
     values: dict[str, NDArray[np.float64]]
     lines: Sequence[int]
-    columns: list[NDArray[np.float64] | Sequence[str]]  # `values`, and the others' texts
+    columns: Sequence[NDArray[np.float64] | Sequence[str]]  # `values`, and the others' texts
 
 
 class Table:

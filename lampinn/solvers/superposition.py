@@ -70,7 +70,9 @@ class Superposition:
         Products have at least `batch` rows, so that their round-off ignores the other tasks.
         """
         sub, check = self._sub, self._check
-        loads, offset, amplitude, fits = self._loads.of([*tasks, *tasks[:1] * (batch - len(tasks))])
+        loads, offset, amplitude, fits = self._loads.of(
+            [*tasks, *[tasks[0]] * (batch - len(tasks))]
+        )
         factors = loads @ self._case_loads.T
         response = _Response(*(np.tensordot(factors, each, 1) for each in self._case_responses))
         cases = self._cases if batch > 1 else replace(self._cases, shared=False)
@@ -79,7 +81,7 @@ class Superposition:
         if missed.any():
             for combined, own in zip(response, self._response(loads), strict=True):
                 combined[missed] = own[missed]
-            for index in np.flatnonzero(missed):
+            for index in np.flatnonzero(missed).tolist():
                 alone = LoadCases(self._pool, response.heads[[index]], shared=False)
                 combinations[index] = Combination(alone, np.ones(1))
 
@@ -88,7 +90,7 @@ class Superposition:
         # Whether a faint field is a constant goes by its own scale, not by those of the others.
         scale = np.tile(spread.amplitude, (len(loads), 1))
         faint = fits & (spread.deviation < _FAINT * scale).any(axis=1)
-        for index in np.flatnonzero(faint[: len(tasks)]):
+        for index in np.flatnonzero(faint[: len(tasks)]).tolist():
             declared = task_scales(sub.family, tasks[index]).amplitude
             scale[index] *= np.minimum(1, declared / amplitude[index])
         relative = np.where(fits, replace(spread, amplitude=scale).relative, math.inf)

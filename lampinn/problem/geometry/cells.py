@@ -176,7 +176,7 @@ def _triangles(unit: Array, nodes: Mask, cells: int) -> Indices:
     )
     enclosed = np.append(throughout(np.pad(plain, 1), 2), np.zeros(len(unit) - count, bool))
     band = _delaunay(unit, nodes & ~enclosed)
-    squares = (np.argwhere(plain) @ [cells + 1, 1])[:, None] + [0, cells + 1, cells + 2, 1]
+    squares = np.add.outer(np.argwhere(plain).dot([cells + 1, 1]), [0, cells + 1, cells + 2, 1])
     halves = as_simplices("quad", squares)
     return np.vstack([band[~plain[squares_of(unit[band].mean(axis=1))]], halves])
 

@@ -55,7 +55,7 @@ def is_one_sided(load: Array) -> bool:
 def _root(function: Callable[[Array], Array]) -> float:
     """The smallest positive root or, failing that, the smallest negative one, or zero."""
     for grid in (_MAGNITUDES, -_MAGNITUDES):
-        root = None
+        root: float | None = None
         for _ in range(8):
             values = function(grid)
             changes = np.flatnonzero(np.sign(values[:-1]) * np.sign(values[1:]) <= 0)
