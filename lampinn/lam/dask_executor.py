@@ -19,6 +19,7 @@ from multiprocessing import resource_tracker
 from typing import Any
 
 import cloudpickle
+import dask.config
 import distributed
 
 from lampinn.arrays import as_array, is_tensor
@@ -33,6 +34,7 @@ WAIT_FOR_WORKERS_SECONDS = 120
 # Results are taken in order, so a worker needs a queue to stay busy behind one slow piece.
 PIECES_PER_WORKER = 4
 
+_TRIMMING = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 _one_piece_at_a_time = threading.Lock()
 
 
@@ -88,6 +90,8 @@ def _start_local_cluster(workers: int, cleanup: ExitStack) -> distributed.SpecCl
     So they start from a thread that is deaf to it, which they inherit.
     """
     resource_tracker.ensure_running()  # Starting it later would undo that.
+    # Under Dask's own setting the system hands out every array anew, which doubles a solve's time.
+    cleanup.enter_context(dask.config.set({_TRIMMING: None}))
     with ThreadPoolExecutor(
         1, "", signal.pthread_sigmask, (signal.SIG_BLOCK, {signal.SIGINT})
     ) as deaf:
