@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from lampinn.problem.family import Family
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers.scoring import score_against, scoring_points
 from lampinn.solvers.solution import Networks, Solution, Window
+from lampinn.solvers.windows import Orders
 
 Row = dict[str, Any]
 
@@ -78,7 +79,7 @@ def window_of(engine: Engine, network: nn.Module, task: Task) -> Window:
     with torch.no_grad():
         layers = layers_of(network)
         if layers is None:
-            return _ModuleWindow(-math.inf, math.inf, scales, (), network)
+            return _ModuleWindow(-math.inf, math.inf, scales, (), module=network)
         shape, weights = flatten(layers)
     return Window(-math.inf, math.inf, scales, (Networks.single(shape, weights),))
 
@@ -92,10 +93,10 @@ def solution_of(family: Family, task: Task, window: Window, backend: str) -> Sol
 class _ModuleWindow(Window):
     """Any torch module from the user's coordinates to the user's fields."""
 
-    module: nn.Module
+    module: nn.Module = field(kw_only=True)
 
     @torch.enable_grad()
-    def jets(self, family: Family, xs: Array, orders: list[tuple[int, ...]], backend: str) -> Array:
+    def jets(self, family: Family, xs: Array, orders: Orders, backend: str) -> Array:
         like = next(self.module.parameters(), torch.empty(0))
         inputs = torch.from_numpy(xs).to(like).requires_grad_()
         with framed(self.scales):
