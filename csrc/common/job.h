@@ -17,7 +17,6 @@ enum class Mode : int { residuals, fields, hidden, jacobian, gradient, adam };
 template <class real>
 struct BlockOf {
   const real* values;  // the constants, then [column][point]
-  const real* base;    // null, or [field][channel][point], added to the network's outputs
   int64 count;
 };
 

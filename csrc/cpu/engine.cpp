@@ -13,8 +13,8 @@ void set_seeds(Tile& tile, Seed seed) {
       tile.seeds[group][at] = seed(at / panel_vectors, tile.residuals[group][at]);
 }
 
-void train(Tile& tile, const Block& block, int64 first, real* gradient, double& loss) {
-  tile.evaluate_residuals(block, first);
+void train(Tile& tile, real* gradient, double& loss) {
+  tile.evaluate_residuals();
   vec squares = {};
   set_seeds(tile, [&](int, vec residual) {
     squares += residual * residual;
@@ -25,7 +25,7 @@ void train(Tile& tile, const Block& block, int64 first, real* gradient, double& 
 }
 
 // `row` is where the tile's first point lies in the task's output.
-void evaluate(Tile& tile, const Block& block, int64 first, int task, int64 row) {
+void evaluate(Tile& tile, const Block& block, int task, int64 row) {
   const Job& job = tile.job;
   const int channels = tile.code.channels;
   real* values = job.values + task * job.rows + row;
@@ -34,7 +34,7 @@ void evaluate(Tile& tile, const Block& block, int64 first, int task, int64 row) 
   if (job.mode == Mode::fields)
     return tile.store(tile.apply_head(tile.forward()), tile.net.outputs, channels, values,
                       block.count);
-  tile.evaluate_residuals(block, first);
+  tile.evaluate_residuals();
   tile.store(tile.residuals, tile.code.residuals, 1, values, block.count);
   if (job.mode != Mode::jacobian || job.columns == 0) return;
   real* jacobian = job.derivatives + task * job.columns * job.rows + row;
@@ -82,9 +82,9 @@ void run_slice(const Job& job, const TermCode* program, int task, int slice, int
       const int64 tiles = divide_up(last - group, Tile::capacity(job, code));
       tile.load(block, first, divide_up(last - group, tiles));
       if (job.mode >= Mode::gradient)
-        train(tile, block, first, gradient, losses[term]);
+        train(tile, gradient, losses[term]);
       else
-        evaluate(tile, block, first, task, row + first);
+        evaluate(tile, block, task, row + first);
     }
     begin -= panels, end -= panels;
     row += block.count * job.rows_per_point(code.channels, code.residuals);

@@ -85,21 +85,14 @@ class Tile {
   }
 
   // Leaves the weighted residuals in `residuals`.
-  void evaluate_residuals(const Block& block, int64 first) {
-    apply_head(forward());
-    if (block.base)
-      each_row(outputs, net.outputs, code.channels, [&](int row, int group, real* values) {
-        const real* base = block.base + row * block.count + first + group * panel_points;
-        for (int p = 0; p < panel_points; ++p) values[p] += base[p < filled(group) ? p : 0];
-      });
-    code.residual(points, outputs, residuals);
-  }
+  void evaluate_residuals() { code.residual(points, apply_head(forward()), residuals); }
 
   // Writes [row * channels + channel][point], with `stride` between those rows.
   void store(Panels from, int rows, int channels, real* to, int64 stride) const {
-    each_row(from, rows, channels, [&](int row, int group, const real* values) {
-      Row::of(values).store(to + row * stride + group * panel_points, filled(group));
-    });
+    for (int row = 0; row < rows; ++row)
+      for (int c = 0; c < channels; ++c, to += stride)
+        for (int group = 0; group < points.groups; ++group)
+          from.rows(c * points.groups + group)[row].store(to + group * panel_points, filled(group));
   }
 
   // Carries the cotangents `seeds` of the residuals down to each group that is trained, and there
@@ -159,14 +152,6 @@ class Tile {
   }
   real routing_weight(int branch) const {
     return branch ? weights[net.start(net.routing()) + branch - 1] : 1;
-  }
-
-  template <class Body>
-  void each_row(Panels buffer, int rows, int channels, Body body) const {
-    for (int row = 0; row < rows; ++row)
-      for (int c = 0; c < channels; ++c)
-        for (int group = 0; group < points.groups; ++group)
-          body(row * channels + c, group, buffer.points(c * points.groups + group, row));
   }
 
   void dense(int layer, Panels in, Panels out) const {

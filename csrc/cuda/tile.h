@@ -98,10 +98,8 @@ class Tile {
     at_own_point([&](auto code, const real* values) {
       real outputs[fields * T::channels], residuals[at_least_one(decltype(code)::residuals)];
       LP_UNROLL
-      for (int k = 0; k < fields * T::channels; ++k) {
+      for (int k = 0; k < fields * T::channels; ++k)
         outputs[k] = shared.outputs[k / T::channels][T::column(thread(), k % T::channels)];
-        if (points.base) outputs[k] += points.base[k * points.count + own_point()];
-      }
       code.residual(values, outputs, residuals);
       body(code, values, outputs, residuals);
     });

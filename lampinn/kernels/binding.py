@@ -23,12 +23,11 @@ class Block:
     code: ir.TermCode
     count: int
     values: Buffer
-    base: Buffer | None = None  # [fields, channels, count], added to the network's outputs
 
     @cached_property
-    def record(self) -> tuple[int, int, int]:
+    def record(self) -> tuple[int, int]:
         """The `Block` of csrc/common/job.h."""
-        return address(self.values), 0 if self.base is None else address(self.base), self.count
+        return address(self.values), self.count
 
     @property
     def columns(self) -> Buffer:

@@ -1,7 +1,6 @@
 """A family's loss as batched operations on flat weights, the same on every backend."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,18 +68,6 @@ class Kernel:
             )
         blocks = to_blocks(self.program.terms, values, self._array)
         return Bound(task, points, scales, dict(zip(self._lowered, blocks, strict=True)))
-
-    def add_base(self, bound: Bound, shape: Shape, weights: Buffer) -> Bound:
-        """The same task, with the sum of these frozen networks added to the trained one."""
-        call = self._call(shape, weights, [bound] * len(weights))
-        total = self._dispatcher.run(lambda backend: backend.evaluate(call, "fields")).sum(0)
-        blocks = {}
-        for term, block in bound.blocks.items():
-            size = block.count * call.rows_per_point(block.code, "fields")
-            base, total = total[:size].reshape(shape.outputs, -1, block.count), total[size:]
-            earlier = 0 if block.base is None else like(base, block.base)
-            blocks[term] = replace(block, base=base + earlier)
-        return replace(bound, blocks=blocks)
 
     def residuals(self, shape: Shape, weights: Buffer, bounds: Sequence[Bound]) -> Buffer:
         """[T, rows], weighted so that the loss is the sum of their squares."""

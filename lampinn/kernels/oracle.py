@@ -33,8 +33,7 @@ def differentiating() -> Iterator[None]:
 
 def _tensors(block: Block) -> Block:
     """Of its own: a task may have been bound for the CPU backend, in NumPy."""
-    base = None if block.base is None else as_tensor(block.base)
-    return replace(block, values=as_tensor(block.values).clone(), base=base)
+    return replace(block, values=as_tensor(block.values).clone())
 
 
 def _known(block: Block) -> dict[sp.Basic, Tensor]:
@@ -69,8 +68,6 @@ def residuals(program: ir.Program, block: Block, network: Network) -> Tensor:
     """The weighted residuals [R, N]."""
     block = _tensors(block)
     outputs = jets(program, block, network)
-    if block.base is not None:
-        outputs = outputs + block.base
     known = _known(block) | {ir.output(k): row for k, row in enumerate(outputs.flatten(0, 1))}
     rows = [evaluate(residual, known, outputs) for residual in block.code.residuals]
     return torch.stack([row.expand(block.count) for row in rows])

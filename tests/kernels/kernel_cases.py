@@ -96,10 +96,10 @@ class Case:
             for t, at in points.items()
         ]
 
-    def true_gradient(self, task, weights, **options):
+    def true_gradient(self, task, weights):
         """One task's losses, term by term, and the gradient of their sum."""
         weights = weights.detach().requires_grad_()
-        losses = torch.stack([r.square().sum() for r in self.true_rows(task, weights, **options)])
+        losses = torch.stack([r.square().sum() for r in self.true_rows(task, weights)])
         return losses.detach(), torch.autograd.grad(losses.sum(), weights)[0]
 
     @cached_property
@@ -213,22 +213,6 @@ def check_derivatives(case, backend, dtype):
             assert_close((probe @ jets).to(dtype), true, dtype, floor=jets.norm().item())
 
 
-def check_base(case, backend, dtype):
-    kernel, weights, bounds = case.bound(backend, dtype)
-    shape = Shape.of(case.family, width=6, input_depth=1, meta_depth=1, clusters=1)
-    generator = torch.Generator().manual_seed(case.seed)
-    frozen = (0.3 * torch.randn(3, shape.size, generator=generator)).double()
-
-    def added(scaled):
-        return sum(by_hand.network(case.family, shape, row, scaled) for row in frozen)
-
-    bound = kernel.add_base(kernel.add_base(bounds[0], shape, frozen[:2]), shape, frozen[2:])
-    losses, gradient = kernel.gradient(case.shape, weights[:2], [bound, bounds[1]])
-    true_losses, true_gradient = case.true_gradient(0, case.weights[0], added=added)
-    assert_close(losses, torch.stack([true_losses, case.truth[0][1]]), dtype)
-    assert_close_by_group(case.shape, gradient, [true_gradient, case.truth[1][1]], dtype)
-
-
 def check_linearisation(case, backend, dtype):
     kernel, weights, (bound, *_) = case.bound(backend, dtype)
     _, points, scales = case.problems[0]
@@ -299,7 +283,6 @@ CHECKS = (
     check_frozen_groups,
     check_jacobian,
     check_derivatives,
-    check_base,
     check_linearisation,
     check_adam,
 )

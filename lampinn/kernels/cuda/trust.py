@@ -54,8 +54,7 @@ def _sample(call: Call, plan: Plan, shake: float, backend: Backend, dtype: np.dt
         values = torch.cat(
             [block.values[: block.code.constants], block.columns[:, :count].flatten()]
         )
-        base = None if block.base is None else backend.array(block.base[..., :count], dtype)
-        blocks.append(Block(block.code, count, backend.array(values, dtype), base))
+        blocks.append(Block(block.code, count, backend.array(values, dtype)))
     noise = torch.randn(1, call.shape.size, generator=torch.Generator().manual_seed(0))
     weights = call.weights[:1].cpu() + noise * (shake / call.shape.width**0.5)
     return replace(call, weights=backend.array(weights, dtype), blocks=[blocks])
