@@ -1,6 +1,6 @@
 """What a family's expressions are made of, and what they may be made of."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -25,7 +25,7 @@ SMOOTH_FUNCTIONS = (
     *(sp.sinh, sp.cosh, sp.tanh, sp.asinh, sp.acosh, sp.atanh),
 )
 # SymPy differentiates these as complex functions, or into impulses. Their branches it gets right.
-AS_BRANCHES: dict[type, Callable[..., sp.Expr]] = {
+AS_BRANCHES: dict[type, Any] = {
     sp.Abs: lambda a: sp.Piecewise((a, a >= 0), (-a, True)),
     sp.sign: lambda a: sp.Piecewise((1, a > 0), (-1, a < 0), (0, True)),
     sp.Min: lambda *args: reduce(lambda a, b: sp.Piecewise((a, a <= b), (b, True)), args),

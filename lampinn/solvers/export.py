@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from lampinn.errors import InputError
 from lampinn.files.atomic import StrPath
-from lampinn.files.meshes import is_mesh_file, read_mesh
+from lampinn.files.meshes import SimplexMesh, is_mesh_file, read_mesh
 from lampinn.files.table_writing import write_columns
 from lampinn.files.tables import Table, read_columns
 from lampinn.files.vtk import write_pvd, write_vtu
 from lampinn.problem.family import Family
 from lampinn.problem.geometry.cells import SIMPLICES, Cells, cells_of
+from lampinn.problem.geometry.mesh import Mesh
+from lampinn.problem.geometry.operations import Pair
 from lampinn.problem.terms import Array
 from lampinn.solvers.queries import Outside, stacked
 from lampinn.solvers.windows import CHUNK
@@ -83,9 +85,7 @@ class Export:
         mesh = read_mesh(str(at)) if at else None
         for fixed in [{}] if moments is None else [{family.time: float(t)} for t in moments]:
             if mesh is not None:
-                xs = stacked(
-                    family, dict(zip(space_of(family), mesh.points.T, strict=False)) | fixed
-                )
+                xs = stacked(family, _nodes_of(family, mesh) | fixed)
                 if family.domain.contains(xs[:: 1 + len(xs) // 1000], task).mean() < 0.1:
                     raise InputError(
                         f"nearly all of {at} lies outside the domain; is it in the family's units?"
@@ -156,6 +156,18 @@ def checked_resolution(resolution: Any) -> int | None:
     if resolution is not None and not (isinstance(resolution, int) and 2 <= resolution <= 10_000):
         raise InputError(f"resolution counts cells an axis, 2 to 10,000, not {resolution!r}")
     return resolution
+
+
+def _nodes_of(family: Family, mesh: SimplexMesh) -> dict[sp.Symbol, Array]:
+    """The file that gave the family its shape keeps the scale that it was given there."""
+    parts = [family.domain]
+    for part in parts:
+        parts += [part.first, part.second] if isinstance(part, Pair) else []
+        if isinstance(part, Mesh) and len(part.points) == len(mesh.points):
+            own, given = part.points, mesh.points[:, : len(part.coordinates)]
+            if np.allclose(own / np.abs(own).max(), given / np.abs(given).max()):
+                return dict(zip(part.coordinates, own.T, strict=True))
+    return dict(zip(space_of(family), mesh.points.T, strict=False))
 
 
 def _is_mesh(at: Places | None) -> bool:

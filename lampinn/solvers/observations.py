@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lampinn.errors import InputError
+from lampinn.files.headers import respelt
 from lampinn.problem.family import Family
 from lampinn.problem.measurements import MEASURED, Data, measurement_terms
 from lampinn.problem.symbols import finite_number, name_of
@@ -68,7 +69,8 @@ class Observations:
             if len(self.names) > 1:
                 raise InputError(f"give noise by column, for {', '.join(self.names)}")
             noise = {self.names[0]: noise}
-        levels = {name_of(key): value for key, value in noise.items()}
+        names = respelt([*map(name_of, noise)], self.names) if noise else []
+        levels = dict(zip(names, noise.values(), strict=True))
         for name, value in levels.items():
             if name not in self.names:
                 raise InputError(f"noise names {name!r}; the data hold {', '.join(self.names)}")

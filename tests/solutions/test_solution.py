@@ -112,6 +112,16 @@ def test_an_output_takes_its_limit_on_an_axis_unless_it_has_none():
         u * lp.integral(u)
 
 
+def test_the_mesh_of_the_shape_keeps_its_scale_as_a_place_to_save(tmp_path):
+    u, nodes = lp.fields("u", x, y), np.array([[0.0, 0, 0], [40, 0, 0], [0, 30, 0]])
+    meshio.write(tmp_path / "part.vtu", meshio.Mesh(nodes, [("triangle", [[0, 1, 2]])]))
+    domain = lp.Mesh(tmp_path / "part.vtu", [x, y], scale=1e-3)
+    solution = untrained(lp.Family("part", domain, u.diff(x, 2) + u.diff(y, 2), {"unnamed": u - x}))
+    saved = meshio.read(solution.save(tmp_path / "out.vtu", at=tmp_path / "part.vtu"))
+    np.testing.assert_allclose(saved.points, nodes / 1000)
+    assert np.isfinite(saved.point_data["u"]).all()
+
+
 def test_integrals_follow_steps_in_place_and_in_the_field():
     u, square = lp.fields("u", x, y), lp.Box({x: (0, 1), y: (0, 1)})
     outputs = {

@@ -40,6 +40,12 @@ def test_a_rough_gauge_read_twice_does_not_outweigh_the_rest(model):
     assert abs(found.parameters["A"] - 1.4) < 3 * found.standard_errors["A"] < 0.02
 
 
+def test_noise_is_named_in_any_letter_case_as_columns_are(model):
+    found = model.infer(readings(1.4, 7), known={"k": 7, "c": 1}, noise={"U": 0.1})
+    expected = 0.1 / np.linalg.norm(np.sin(7 * XS))
+    assert found.standard_errors["A"] == pytest.approx(expected, rel=0.01)
+
+
 def test_an_unknown_that_the_data_do_not_feel(model):
     with pytest.warns(UserWarning, match="do not depend on c"):
         found = model.infer(readings(1.4, 7), known={"k": 7})
