@@ -261,6 +261,8 @@ def test_short_commands(row, tmp_path):
         None,
         *command(*solve, "--out=cold", LAMPINN_CACHE=str(tmp_path / "cache")),
     )
+    plate = ("solve", saved(lp.family("elasticity")), "--set=E=70", "--set=f=1", "--set=k=3")
+    row("`lampinn solve` of `elasticity`", None, *command(*plate, "--out=plate{}", repeats=5))
     row("`lampinn plugins`", None, *command("plugins"))
     row("`lampinn train` of `fin`", None, *command("train", FIN, "--out=trained"))
     row("`lampinn run` of `fin`", None, *command("run", FIN, "--out=run"))
