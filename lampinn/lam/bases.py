@@ -15,7 +15,7 @@ from lampinn.problem.family import Family
 from lampinn.problem.structure import switching_parameters
 from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.composition import collocation_for, fitted, pooled
+from lampinn.solvers.composition import DAMPING, collocation_for, fitted, pooled
 from lampinn.solvers.corners import is_singular
 from lampinn.solvers.estimate import estimate
 from lampinn.solvers.kinks import has_steps
@@ -23,7 +23,7 @@ from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis, Module, Recipe
 from lampinn.solvers.needles import has_needles
 from lampinn.solvers.reduction import Reduction
-from lampinn.solvers.spaces import features, heads_of, window_rows, with_heads
+from lampinn.solvers.spaces import features, heads_of, residual_rows, window_rows, with_heads
 from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.superposition import can_superpose
 from lampinn.solvers.windows import by_kind
@@ -31,13 +31,16 @@ from lampinn.solvers.windows import by_kind
 _MOST_BASES = 5
 _WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach
 _WORK = 2.5e11  # for each
-_AIM = TARGET**2 / 2  # the loss of a combination, where the pool allows it
+_AIM = 8 * TARGET**2  # the most loss of a combination, where the pool allows it
+_USUAL_GAIN = 5  # of the full estimate over a basis's own
 _TRIALS = 24  # random tasks for each of up to four parameters
 _FEW = 3  # that may be left without a basis
-_MOST_SOLUTIONS = 32
+_MOST_SOLUTIONS = 96  # with their slopes
+_STEP = 1e-5  # of a range, for a slope
+_INERT = 1e-3  # the rate of the residuals in a parameter that only sets a scale
 _STREAK = 12  # tasks in a row that must need no further solution
 _CHECKS = 3  # full estimates, which set the gain of the basis's own
-_LEAST_GAIN = 0.7  # so few checks may all be lucky
+_LEAST_GAIN = 2  # Its own estimate is one standard deviation, and so few checks may all be lucky.
 _RESONANT = 8  # the softest task in reach, over the median
 _MODES = 8
 _MODE_DAMPING = 1e-12
@@ -59,9 +62,10 @@ def reduced_bases(
     trials = np.vstack([places, np.random.default_rng(_SEED + centre.sizes.seed).random(shape)])
     bases: list[Basis] = []
     with work.progress.stage("Bases"):
-        while len(trials) > _FEW and len(bases) < _MOST_BASES:
+        while len(trials) > _FEW and len(bases) < min(_MOST_BASES, len(members)):
             nearest = np.linalg.norm(trials[:, None] - places, axis=2).argmin(axis=1)
-            module = members[int(np.bincount(nearest).argmax())]
+            chosen = int(np.bincount(nearest).argmax())
+            module, places[chosen] = members[chosen], np.inf
             basis = work.once(f"basis {len(bases)}", _basis, centre, recipe, module, trials)
             if basis is None:
                 break
@@ -86,9 +90,14 @@ def _basis(centre: Problem, recipe: Recipe, module: Module, trials: Array) -> Ba
         return None
 
 
+def _gap(place: Array, others: Sequence[Array]) -> float:
+    return min((math.dist(place, other) for other in others), default=math.inf)
+
+
 class _Composed(NamedTuple):
+    place: Array
     sub: Subproblem
-    heads: Array
+    heads: Array  # its own, then their slopes in the parameters
     loss: float  # on fresh points
     points: Array  # those of the interior, scaled
     volumes: Array
@@ -104,14 +113,17 @@ class _Builder:
         self._sub = Subproblem(replace(centre, task=module.task))
         self._reach = list(unit_coordinates(centre.family, [module.task]))
         self._pool = tuple(pooled(self._sub, self._guides, recipe))
-        self._solutions = [self._composed(self._reach[0], heads_of(self._pool))]
-        self._aim = max(_AIM, 3 * self._solutions[0].loss)
+        self._solutions: list[_Composed] = []
+        self._aim = math.inf
+        self._missed: list[Array] = []  # beyond the pool
         self._spanned: list[Array] = []  # reached without a solution of their own
 
     def built(self, trials: Array) -> Basis | None:
         """Inwards from the farthest trial that the pool solves, then between those so reached."""
-        if not math.isfinite(self._aim):
+        first = self._composed(self._reach[0], heads_of(self._pool))
+        if first is None or not math.isfinite(first.loss):
             return None
+        self._solutions, self._aim = [first], max(_AIM, 3 * first.loss)
         self._rebuild()
         losses = [self._reduction.solve(task).loss for task in tasks_at(self._sub.family, trials)]
         ranked = trials[np.argsort(losses)]
@@ -125,15 +137,19 @@ class _Builder:
         basis = replace(basis, solutions=np.vstack([basis.solutions, self._soft_modes()]))
         self._reduction = Reduction(self._sub, basis)
         reach = np.array(self._reach)
-        found = [self._reduction.solve(task).softness for task in tasks_at(self._sub.family, reach)]
-        softness = float(np.median(found))
-        if not np.max(found) < _RESONANT * softness:  # There may be more resonances than modes.
+        found = [self._reduction.solve(task) for task in tasks_at(self._sub.family, reach)]
+        _, losses, _, softnesses = zip(*found, strict=True)
+        softness = float(np.median(softnesses))
+        if (
+            not np.max(softnesses) < _RESONANT * softness
+        ):  # There may be more resonances than modes.
             return None
         checked = self._spanned[:: -(len(self._spanned) // _CHECKS + 1)]
         gain = math.sqrt(np.mean([self._gain(place) ** 2 for place in checked]))
         if not math.isfinite(gain):
             return None
-        return replace(basis, reach=reach, softness=softness, gain=max(gain, _LEAST_GAIN))
+        gain = max(gain, _LEAST_GAIN)
+        return replace(basis, reach=reach, loss=max(losses), softness=softness, gain=gain)
 
     def _fills_in(self) -> bool:
         """Whether further solutions come to span most of the tasks between those reached."""
@@ -149,40 +165,65 @@ class _Builder:
     def _reaches(self, place: Array) -> bool:
         """Whether the basis solves this task, if need be by taking in its solution."""
         (task,) = tasks_at(self._sub.family, [place])
-        if self._reduction.covers(task) and self._reduction.solve(task).loss <= self._aim:
+        found, basis = self._reduction.solve(task), self._reduction.basis
+        nearest = min(self._solutions, key=lambda each: math.dist(each.place, place))
+        is_full = len(basis.solutions) >= _MOST_SOLUTIONS or self._budget.spent
+        # A further solution would gain nothing once the pool itself sets the loss.
+        suffices = _USUAL_GAIN * found.error <= TARGET or found.loss <= 3 * nearest.loss or is_full
+        if self._reduction.covers(task) and found.loss <= self._aim and suffices:
             self._spanned.append(place)
-        elif len(self._solutions) == _MOST_SOLUTIONS or self._budget.spent:
+            self._reach.append(place)
+            return True
+        if is_full or _gap(place, self._missed) < _gap(place, self._reach):
             return False
-        elif (composed := self._composed(place, self._solutions[0].heads)).loss <= self._aim:
-            self._solutions.append(composed)
-        else:
+        composed = self._composed(place, nearest.heads[0])
+        if composed is None or composed.loss > self._aim:
+            self._missed.append(place)
             return False
+        self._solutions.append(composed)
         self._reach.append(place)
-        if len(self._solutions) > len(self._reduction.basis.solutions):
-            self._rebuild()
+        self._rebuild()
         return True
 
-    def _composed(self, place: Array, start: Array) -> _Composed:
+    def _composed(self, place: Array, start: Array) -> _Composed | None:
+        """None if the pool misses the aim even on the points that it is fitted to."""
         sub = self._at(place)
         sub.rng = self._sub.rng  # so that no two share their points
-        bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
-        space = features(sub, self._pool, bound)
-        heads, _ = fitted(sub.family, space, bound, start, self._budget, _AIM / 5)
-        bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
-        loss = squared(window_rows(sub, sub.window(with_heads(self._pool, heads)), bound))
-        interior = bound.points[sub.family.terms[0]]
-        return _Composed(
-            sub, heads, loss, sub.scales.scaled(interior.coordinates), interior.weights
-        )
+        collocation = collocation_for(sub, self._pool, self._guides, _DENSITY)
+        bound, space = collocation.bound, features(sub, self._pool, collocation.bound)
+        heads, loss = fitted(sub.family, space, bound, start, self._budget, TARGET**2 / 10)
+        if not loss < self._aim:
+            return None
+        window, jets = sub.window(with_heads(self._pool, heads)), space.jets(heads)
+        fresh = collocation_for(sub, self._pool, self._guides, 1).bound
+        loss = squared(window_rows(sub, window, fresh))
+
+        # One factorisation gives the slope in every parameter, and each is worth a solution.
+        steps = np.copysign(_STEP, 0.5 - place)
+        changes = []
+        for task, parameter in zip(
+            tasks_at(sub.family, place + np.diag(steps)), sub.family.parameters, strict=True
+        ):
+            near = collocation.stretched(task)
+            moves = parameter in sub.family.moving_parameters
+            changes.append(window_rows(sub, window, near) if moves else residual_rows(near, jets))
+        rates = (np.array(changes) - residual_rows(bound, jets)) / _STEP
+        rates = rates[np.linalg.norm(rates, axis=1) > _INERT]
+        equations = NormalEquations(space.jacobian(bound, jets), equalise=1)
+        equations.damp(DAMPING)
+        heads = np.vstack([heads, equations.step(rates)])
+        interior = fresh.points[sub.family.terms[0]]
+        scaled = sub.scales.scaled(interior.coordinates)
+        return _Composed(place, sub, heads, loss, scaled, interior.weights)
 
     def _rebuild(self) -> None:
-        subs, heads, _, *interior = zip(*self._solutions, strict=True)
+        _, subs, heads, _, *interior = zip(*self._solutions, strict=True)
         points, volumes = map(np.concatenate, interior)
         # Where only a few of the domains reach, each of their points stands for more.
         chances = 1 / np.maximum(1, sum(sub.inside(points) for sub in subs))
         count = min(len(points), round(_POINTS * self._sub.richness))
         kept = self._sub.rng.choice(len(points), count, replace=False, p=chances / chances.sum())
-        arrays = (np.array(heads), points[kept], volumes[kept], np.array(self._reach))
+        arrays = (np.concatenate(heads), points[kept], volumes[kept], np.array(self._reach))
         networks, powers = by_kind(self._pool)
         self._reduction = Reduction(self._sub, Basis(networks, *arrays, self._aim, powers=powers))
 
@@ -191,7 +232,7 @@ class _Builder:
 
         A fit that includes them leaves no error there but chance, which its estimate can measure.
         """
-        sub, heads, *_ = max(self._solutions, key=lambda each: each.volumes.sum())
+        _, sub, (heads, *_), *_ = max(self._solutions, key=lambda each: each.volumes.sum())
         bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
         space, volumes = features(sub, self._pool, bound), bound.points[sub.family.terms[0]].weights
         equations = NormalEquations(space.jacobian(bound, space.jets(heads)), equalise=1)

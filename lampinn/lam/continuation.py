@@ -9,9 +9,10 @@ from lampinn.lam.work import Work
 from lampinn.problem.design import unit_coordinates
 from lampinn.problem.terms import Array, Task
 from lampinn.solvers import marching
-from lampinn.solvers.branches import continued, may_branch
+from lampinn.solvers.branches import continued, may_branch, returns_elsewhere
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.composition import is_rough
+from lampinn.solvers.composition import is_linear, is_rough
+from lampinn.solvers.handover import can_march
 from lampinn.solvers.modules import Module, Recipe, nearest_first
 from lampinn.solvers.newton import TOLERANCE
 from lampinn.solvers.subproblem import Problem
@@ -67,6 +68,16 @@ def design_modules(
     return members
 
 
+def has_other_branches(centre: Problem, members: Sequence[Module]) -> bool:
+    """As far as the ways back from the ends of each range show. The first is the reference."""
+    if not may_branch(centre.family):
+        return False
+    places = unit_coordinates(centre.family, [module.task for module in members])
+    ends = sorted({*places.argmin(axis=0), *places.argmax(axis=0)} - {0})
+    budget = Budget(work=DESIGN_WORK / 20)
+    return any(returns_elsewhere(centre, members[0], members[end], budget) for end in ends)
+
+
 def _module(
     centre: Problem, starts: Sequence[Module], allowance: float | None, task: Task
 ) -> Module | None:
@@ -74,7 +85,9 @@ def _module(
     problem, starts = replace(centre, task=task), nearest_first(centre.family, starts, task)
     if marching.solve(problem, starts, _ALIKE, Budget(0)).error <= _ALIKE:
         return None
-    if allowance is None:
+    # At a step or a corner, composing does the work, and a module is only its rough guide.
+    guides = is_rough(problem) and is_linear(centre.family) and not can_march(centre.family)
+    if allowance is None or guides:
         budget = Budget(_ROUGH_STEPS, DESIGN_WORK / 20)
         outcome = marching.solve(problem, starts, TARGET, budget, escalates=False)
     else:

@@ -1,5 +1,6 @@
 """The default training: the paper's stages by Levenberg-Marquardt, then a module for each task."""
 
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
@@ -12,7 +13,7 @@ from lampinn.kernels.threads import thread_count
 from lampinn.lam.affinity import embed, loss_statistics
 from lampinn.lam.bases import reduced_bases
 from lampinn.lam.clusters import Clusterer, Labels, choose_clusters
-from lampinn.lam.continuation import design_modules, solved
+from lampinn.lam.continuation import design_modules, has_other_branches, solved
 from lampinn.lam.enrichment import enriched
 from lampinn.lam.routing import neutral, probe, train_routes
 from lampinn.lam.settings import Settings
@@ -58,6 +59,13 @@ def train_modules(
         members, bases = [routed], []
         if family.parameters:
             members = design_modules(work, centre, tasks, routed, routes)
+            if work.once("branches", has_other_branches, centre, members):
+                warnings.warn(
+                    f"{family.name} has more than one solution within its ranges, as past a "
+                    "buckling load. A task converges to that of the nearest module, which may be "
+                    "unstable or unphysical: check it, or narrow the ranges",
+                    stacklevel=2,
+                )
             members, recipe = enriched(work, centre, members)
             bases = reduced_bases(work, centre, members, recipe)
 

@@ -10,10 +10,11 @@ from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import is_linear
 from lampinn.solvers.handover import can_march
-from lampinn.solvers.marquardt import Marquardt
+from lampinn.solvers.marquardt import Marquardt, squared
 from lampinn.solvers.modules import Module
 from lampinn.solvers.refinement import descend
 from lampinn.solvers.subproblem import Problem, Subproblem
+from lampinn.solvers.windows import Networks
 
 _STRIDE = 0.25  # the most that a field may change in one, over its own deviation
 _SHORTEST = 1 / 32  # of the whole way
@@ -39,10 +40,20 @@ def continued(problem: Problem, start: Module, budget: Budget) -> Module:
         sub = Subproblem(replace(problem, task=task))
         bound = Collocation(sub, network.shape.size, [network], density=0.6).bound
         moved, _ = descend(sub, network, bound, Marquardt(), budget.at_most(_STEPS), _ROUGH_LOSS)
-        before, after = (sub.fields([each], sub.spot_checks) for each in (network, moved))
-        change = np.max((after - before).std(axis=1) / (after.std(axis=1) + 0.01))
-        taken = share - done
+        change, taken = _change(sub, network, moved), share - done
         if not change > _STRIDE or taken <= 1.01 * _SHORTEST:
             network, done = moved, share
         stride = max(_SHORTEST, taken * np.fmin(2, 0.7 * _STRIDE / change))
     return replace(start, task=problem.task, networks=(network,))
+
+
+def returns_elsewhere(centre: Problem, reference: Module, start: Module, budget: Budget) -> bool:
+    """Whether the way back from a module ends at another solution than the reference."""
+    sub, (back,) = Subproblem(centre), continued(centre, start, budget).networks
+    loss = squared(sub.residuals(back, Collocation(sub, guides=[back]).bound))
+    return loss < 100 * _ROUGH_LOSS and _change(sub, reference.networks[0], back) > 2 * _STRIDE
+
+
+def _change(sub: Subproblem, before: Networks, after: Networks) -> float:
+    old, new = (sub.fields([each], sub.spot_checks) for each in (before, after))
+    return float(np.max((new - old).std(axis=1) / (new.std(axis=1) + 0.01)))

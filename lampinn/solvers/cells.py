@@ -21,7 +21,7 @@ _RIM_DEPTH = 0.1  # of the way from the boundary to the cell's own point
 _RIM_SHARE = 0.2  # of the cell's volume
 
 
-class Cells(NamedTuple):
+class Grid(NamedTuple):
     centres: Array  # [N, D]
     halves: Array  # [N, D]: half the lengths of the sides
     points: Array  # [N, D]
@@ -31,17 +31,17 @@ class Cells(NamedTuple):
     def volumes(self) -> Array:
         return self.halves.prod(axis=1) * self.fills
 
-    def at(self, rows: np.ndarray) -> "Cells":
-        return Cells(*(part[rows] for part in self))
+    def at(self, rows: np.ndarray) -> "Grid":
+        return Grid(*(part[rows] for part in self))
 
-    def joined(self, others: "Cells") -> "Cells":
-        return Cells(*map(np.concatenate, zip(self, others, strict=True)))
+    def joined(self, others: "Grid") -> "Grid":
+        return Grid(*map(np.concatenate, zip(self, others, strict=True)))
 
 
 Inside = Callable[[Array], np.ndarray]
 
 
-def even_cells(count: float, axes: int, inside: Inside, rng: np.random.Generator) -> Cells:
+def even_cells(count: float, axes: int, inside: Inside, rng: np.random.Generator) -> Grid:
     """About `count` equal cells that reach into the domain."""
     total = count
     while True:
@@ -66,7 +66,7 @@ def adapted_cells(
     misfit: Callable[[Array], Array],
     needles: Array,
     rng: np.random.Generator,
-) -> Cells:
+) -> Grid:
     """About `count` cells, halved up to `rounds` times where `fields` [F, N] bend or the
     `misfit` [N] is large. The search for that begins at the `needles` [K, D]."""
     cells = even_cells(math.ceil(_UNIFORM_SHARE * count), axes, inside, rng)
@@ -101,7 +101,7 @@ def adapted_cells(
     return cells
 
 
-def with_rim(cells: Cells, rim: Array) -> Cells:
+def with_rim(cells: Grid, rim: Array) -> Grid:
     """Further points, just inside these [K, D] of the boundary, which share their cells' volumes.
 
     Without them a fit meets its conditions by bending between the boundary and the first points.
@@ -119,7 +119,7 @@ def with_rim(cells: Cells, rim: Array) -> Cells:
     return cells._replace(fills=cells.fills * (1 - _RIM_SHARE * (guests > 0))).joined(added)
 
 
-def _bends(cells: Cells, fields: Callable[[Array], Array]) -> Array:
+def _bends(cells: Grid, fields: Callable[[Array], Array]) -> Array:
     """[N, D]: differences across each cell, which see a front however thin it is."""
     count, axes = cells.centres.shape
     offsets = np.concatenate([np.zeros((1, axes)), np.eye(axes), -np.eye(axes)])
@@ -132,8 +132,8 @@ def _bends(cells: Cells, fields: Callable[[Array], Array]) -> Array:
 
 
 def _halved(
-    cells: Cells, axes: np.ndarray, inside: Inside, darts: int, rng: np.random.Generator
-) -> tuple[Cells, np.ndarray]:
+    cells: Grid, axes: np.ndarray, inside: Inside, darts: int, rng: np.random.Generator
+) -> tuple[Grid, np.ndarray]:
     """The halves that reach into the domain, and the cell that each came from."""
     cut = np.eye(cells.centres.shape[1])[axes]
     halves = cells.halves * (1 - cut / 2)
@@ -149,12 +149,12 @@ def _halved(
 
 def _thrown(
     centres: Array, halves: Array, inside: Inside, darts: int, rng: np.random.Generator
-) -> Cells:
+) -> Grid:
     """Each cell with the first of some random points that is inside."""
     points = centres + halves * rng.uniform(-1, 1, (darts, *centres.shape))
     hits = inside(points.reshape(-1, centres.shape[1])).reshape(darts, -1)
     first = points[hits.argmax(axis=0), np.arange(len(centres))]
-    return Cells(centres, halves, first, hits.mean(axis=0))
+    return Grid(centres, halves, first, hits.mean(axis=0))
 
 
 def _shares(values: Array) -> Array:

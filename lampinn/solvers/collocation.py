@@ -8,8 +8,9 @@ import numpy as np
 
 from lampinn.kernels import Bound
 from lampinn.network import periodic_axes
+from lampinn.problem.scaling import task_scales
 from lampinn.problem.terms import Array, Points, Task, Term
-from lampinn.solvers.cells import Cells, adapted_cells, even_cells, with_rim
+from lampinn.solvers.cells import Grid, adapted_cells, even_cells, with_rim
 from lampinn.solvers.corners import followed
 from lampinn.solvers.grading import graded
 from lampinn.solvers.handover import handed_over, handover
@@ -72,7 +73,17 @@ class Collocation:
             points[term] = handed_over(sub.family, task, previous, points[term], backend)
         return sub.bind(graded(sub, corners, points, self._draw[1]), task, scales)
 
-    def _cells(self, count: int, rounds: int) -> Cells:
+    def stretched(self, task: Task) -> Bound:
+        """The same scaled points for a nearby task, in that task's own scales."""
+        sub, points = self._sub, dict(self.bound.points)
+        scales, interior = task_scales(sub.family, task), sub.family.terms[0]
+        if not sub.family.has_fixed_domain:
+            xs = scales.centre + scales.half_width * sub.scales.scaled(points[interior].coordinates)
+            points[interior] = replace(points[interior], coordinates=xs)
+            points |= self._thinned(sub.edges(*self._draw, task))
+        return sub.bind(points, task, scales)
+
+    def _cells(self, count: int, rounds: int) -> Grid:
         sub, term, axes = self._sub, self._sub.family.terms[0], len(self._sub.family.coordinates)
         if not self._guides:
             return even_cells(count, axes, sub.inside, sub.rng)

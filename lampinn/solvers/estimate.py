@@ -16,6 +16,7 @@ from numpy.linalg import norm
 from lampinn.problem.terms import Array, Scales, Task
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.corners import is_singular
+from lampinn.solvers.edges import has_singular_edges
 from lampinn.solvers.floating import floating
 from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import NormalEquations
@@ -40,6 +41,7 @@ _FURTHER = 0.3
 _LEAST_SHARE = 0.7  # of the guide's weights, in unknowns
 _DENSITY = 1.4
 _CHANCE = 2  # standard deviations
+_AT_EDGES = 3  # Of the error that a singular edge causes, smooth features see a third.
 _PROBES = 12
 # A field is taken for a constant when its variation is of the size of its error, and both are
 # this small beside its scale.
@@ -135,6 +137,7 @@ class Linearisation:
         self.jets = self.features.jets(heads_of(pool))
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self.equations.damp(_DAMPING)
+        self._caution = _AT_EDGES if not has_powers(pool) and has_singular_edges(sub.family) else 1
         self._floating = floating(sub.problem)
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))
@@ -153,7 +156,7 @@ class Linearisation:
         removed, whole = norm(changes, axis=-1), norm(residuals, axis=-1)
         if self._physics.stop < self.bound.rows:
             whole = np.hypot(removed, self._beyond_measurements(residuals))
-        shortfall = np.maximum(whole / np.maximum(removed, 1e-300), 1)
+        shortfall = self._caution * np.maximum(whole / np.maximum(removed, 1e-300), 1)
         sizes = correction_sizes(values, self.volumes, self._floating)
         # A gross residual is never harmless, least of all one that fills the domain.
         broad = np.abs(residuals[:, self._physics]).sum(axis=-1) ** 2 / self._physics.stop

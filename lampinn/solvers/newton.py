@@ -21,6 +21,7 @@ from lampinn.problem.family import Family
 from lampinn.problem.measurements import Data, measurement_terms
 from lampinn.problem.terms import Task
 from lampinn.solvers import marching, threads
+from lampinn.solvers.branches import continued, may_branch
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.estimate import Estimate, Linearisation, estimate
 from lampinn.solvers.floating import centred
@@ -169,6 +170,8 @@ class NewtonSolver:
         modules = nearest_first(family, self.modules.members, task)
         if start is not None and start.status != "diverged":
             modules.insert(0, Module.of(family, start.parameters, start.windows))
+        elif modules and family.out_of_range(task) and may_branch(family):
+            modules = [continued(problem, modules[0], budget.share(0.5))]
         outcome = marching.solve(problem, modules, MARGIN * tol, budget)
         windows = centred(problem, [attempt.window for attempt in outcome.attempts])
         error = outcome.error
