@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from lampinn.kernels.hoisting import Form
+from lampinn.kernels.hoisting import Expansion
 from lampinn.kernels.ir import Jet, MultiIndex, below, by_order, closure, lowered
 
 Unknowns = dict[sp.Symbol, tuple[int, MultiIndex]]  # the field and derivative each stands for
@@ -24,7 +24,7 @@ class Collapse:
     uses: list[Use]
 
 
-def collapse(forms: list[Form], unknowns: Unknowns) -> Collapse:
+def collapse(forms: list[Expansion], unknowns: Unknowns) -> Collapse:
     """The fewest channels for these residuals."""
     sums, uses = _top_sums(forms, unknowns)
     summed = set().union(*sums)
@@ -60,7 +60,7 @@ def _slopes(sums: list[Sum], kept: set[MultiIndex]) -> dict[tuple[int, int], Sum
     return dict(sorted(slopes.items()))
 
 
-def _top_sums(forms: list[Form], unknowns: Unknowns) -> tuple[list[Sum], list[Use]]:
+def _top_sums(forms: list[Expansion], unknowns: Unknowns) -> tuple[list[Sum], list[Use]]:
     """The sums in the residuals that save channels, or none."""
     candidates = _linear_leaves(forms, unknowns)
     sums: list[Sum] = []
@@ -81,7 +81,7 @@ def _top_sums(forms: list[Form], unknowns: Unknowns) -> tuple[list[Sum], list[Us
     return (sums, uses) if len(sums) < len(candidates) else ([], [])
 
 
-def _linear_leaves(forms: list[Form], unknowns: Unknowns) -> set[MultiIndex]:
+def _linear_leaves(forms: list[Expansion], unknowns: Unknowns) -> set[MultiIndex]:
     """Derivatives that no higher one needs, and that enter every residual linearly."""
     indices = {index for _, index in unknowns.values()}
     nonlinear = {

@@ -14,7 +14,9 @@ from sympy.core.relational import Relational
 from lampinn.errors import InputError
 from lampinn.problem.expressions import AS_BRANCHES, SMOOTH_FUNCTIONS
 
-Form = dict[sp.Expr, sp.Expr]  # a sum, as {factor that holds the fields: field-free coefficient}
+Expansion = dict[
+    sp.Expr, sp.Expr
+]  # a sum, as {factor that holds the fields: field-free coefficient}
 
 _MOST_EXPANDED_TERMS = 32
 _MOST_FOLDED_BRANCHINGS = 4
@@ -34,7 +36,7 @@ class Hoister:
         fresh = sp.Dummy(f"c{len(self.hoisted):04}", real=True)
         return self.hoisted.setdefault(coefficient, fresh)
 
-    def form(self, expression: sp.Expr) -> Form:
+    def form(self, expression: sp.Expr) -> Expansion:
         if not expression.has_xfree(self._unknowns):
             return {sp.S.One: expression}
         if expression.is_Add:
@@ -49,13 +51,13 @@ class Hoister:
             return {AS_BRANCHES[expression.func](*arguments): size}
         return {self._factor(expression): sp.S.One}
 
-    def join(self, form: Form) -> sp.Expr:
+    def join(self, form: Expansion) -> sp.Expr:
         return sp.Add(*(self._literal_or_symbol(c) * factor for factor, c in form.items()))
 
     def _literal_or_symbol(self, coefficient: sp.Expr) -> sp.Expr:
         return coefficient if coefficient.is_Rational else self.symbol(coefficient)
 
-    def _product(self, left: Form, right: Form) -> Form:
+    def _product(self, left: Expansion, right: Expansion) -> Expansion:
         if min(len(left), len(right)) > 1 and len(left) * len(right) > _MOST_EXPANDED_TERMS:
             return {self.join(left) * self.join(right): sp.S.One}
         return _collect([(f * g, a * b) for f, a in left.items() for g, b in right.items()])
@@ -121,8 +123,8 @@ def _power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     return base**exponent
 
 
-def _collect(items: list[tuple[sp.Expr, sp.Expr]]) -> Form:
-    form: Form = defaultdict(lambda: sp.S.Zero)
+def _collect(items: list[tuple[sp.Expr, sp.Expr]]) -> Expansion:
+    form: Expansion = defaultdict(lambda: sp.S.Zero)
     for factor, coefficient in items:
         form[factor] += coefficient
     return {factor: coefficient for factor, coefficient in form.items() if coefficient != 0}

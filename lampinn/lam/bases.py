@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +14,15 @@ from lampinn.problem.family import Family
 from lampinn.problem.structure import switching_parameters
 from lampinn.problem.terms import Array
 from lampinn.solvers.budget import Budget
-from lampinn.solvers.composition import DAMPING, collocation_for, fitted, pooled
+from lampinn.solvers.composition import pooled
 from lampinn.solvers.corners import is_singular
 from lampinn.solvers.estimate import estimate
 from lampinn.solvers.kinks import has_steps
-from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis, Module, Recipe
 from lampinn.solvers.needles import has_needles
 from lampinn.solvers.reduction import Reduction
-from lampinn.solvers.spaces import features, heads_of, residual_rows, window_rows, with_heads
+from lampinn.solvers.snapshots import Snapshot, snapshot, soft_modes
+from lampinn.solvers.spaces import heads_of
 from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.superposition import can_superpose
 from lampinn.solvers.windows import by_kind
@@ -36,16 +35,11 @@ _USUAL_GAIN = 5  # of the full estimate over a basis's own
 _TRIALS = 24  # random tasks for each of up to four parameters
 _FEW = 3  # that may be left without a basis
 _MOST_SOLUTIONS = 96  # with their slopes
-_STEP = 1e-5  # of a range, for a slope
-_INERT = 1e-3  # the rate of the residuals in a parameter that only sets a scale
 _STREAK = 12  # tasks in a row that must need no further solution
 _CHECKS = 3  # full estimates, which set the gain of the basis's own
 _LEAST_GAIN = 2  # Its own estimate is one standard deviation, and so few checks may all be lucky.
 _RESONANT = 8  # the softest task in reach, over the median
-_MODES = 8
-_MODE_DAMPING = 1e-12
 _POINTS = 1100
-_DENSITY = 2
 _SEED = 211
 
 
@@ -94,34 +88,25 @@ def _gap(place: Array, others: Sequence[Array]) -> float:
     return min((math.dist(place, other) for other in others), default=math.inf)
 
 
-class _Composed(NamedTuple):
-    place: Array
-    sub: Subproblem
-    heads: Array  # its own, then their slopes in the parameters
-    loss: float  # on fresh points
-    points: Array  # those of the interior, scaled
-    volumes: Array
-
-
 class _Builder:
     """Tasks are given by their places, in unit coordinates."""
 
     _reduction: Reduction  # over the solutions so far
 
     def __init__(self, centre: Problem, recipe: Recipe, module: Module) -> None:
-        self._centre, self._guides, self._budget = centre, module.networks, Budget(work=_WORK)
+        self._centre, self._budget = centre, Budget(work=_WORK)
         self._sub = Subproblem(replace(centre, task=module.task))
         self._reach = list(unit_coordinates(centre.family, [module.task]))
-        self._pool = tuple(pooled(self._sub, self._guides, recipe))
-        self._solutions: list[_Composed] = []
+        self._pool = tuple(pooled(self._sub, module.networks, recipe))
+        self._solutions: list[Snapshot] = []
         self._aim = math.inf
         self._missed: list[Array] = []  # beyond the pool
         self._spanned: list[Array] = []  # reached without a solution of their own
 
     def built(self, trials: Array) -> Basis | None:
         """Inwards from the farthest trial that the pool solves, then between those so reached."""
-        first = self._composed(self._reach[0], heads_of(self._pool))
-        if first is None or not math.isfinite(first.loss):
+        first = self._snapshot(self._reach[0], heads_of(self._pool))
+        if first is None:
             return None
         self._solutions, self._aim = [first], max(_AIM, 3 * first.loss)
         self._rebuild()
@@ -134,7 +119,10 @@ class _Builder:
         if len(self._reach) <= max(1, _WORTHWHILE * len(trials)) or not self._fills_in():
             return None
         basis = self._reduction.basis
-        basis = replace(basis, solutions=np.vstack([basis.solutions, self._soft_modes()]))
+        largest = max(self._solutions, key=lambda each: each.volumes.sum())  # of the domains
+        basis = replace(
+            basis, solutions=np.vstack([basis.solutions, soft_modes(largest, self._pool)])
+        )
         self._reduction = Reduction(self._sub, basis)
         reach = np.array(self._reach)
         found = [self._reduction.solve(task) for task in tasks_at(self._sub.family, reach)]
@@ -166,7 +154,8 @@ class _Builder:
         """Whether the basis solves this task, if need be by taking in its solution."""
         (task,) = tasks_at(self._sub.family, [place])
         found, basis = self._reduction.solve(task), self._reduction.basis
-        nearest = min(self._solutions, key=lambda each: math.dist(each.place, place))
+        places = unit_coordinates(self._sub.family, [each.sub.task for each in self._solutions])
+        nearest = self._solutions[np.linalg.norm(places - place, axis=1).argmin()]
         is_full = len(basis.solutions) >= _MOST_SOLUTIONS or self._budget.spent
         # A further solution would gain nothing once the pool itself sets the loss.
         suffices = _USUAL_GAIN * found.error <= TARGET or found.loss <= 3 * nearest.loss or is_full
@@ -176,8 +165,8 @@ class _Builder:
             return True
         if is_full or _gap(place, self._missed) < _gap(place, self._reach):
             return False
-        composed = self._composed(place, nearest.heads[0])
-        if composed is None or composed.loss > self._aim:
+        composed = self._snapshot(place, nearest.heads[0])
+        if composed is None:
             self._missed.append(place)
             return False
         self._solutions.append(composed)
@@ -185,39 +174,13 @@ class _Builder:
         self._rebuild()
         return True
 
-    def _composed(self, place: Array, start: Array) -> _Composed | None:
-        """None if the pool misses the aim even on the points that it is fitted to."""
+    def _snapshot(self, place: Array, start: Array) -> Snapshot | None:
         sub = self._at(place)
         sub.rng = self._sub.rng  # so that no two share their points
-        collocation = collocation_for(sub, self._pool, self._guides, _DENSITY)
-        bound, space = collocation.bound, features(sub, self._pool, collocation.bound)
-        heads, loss = fitted(sub.family, space, bound, start, self._budget, TARGET**2 / 10)
-        if not loss < self._aim:
-            return None
-        window, jets = sub.window(with_heads(self._pool, heads)), space.jets(heads)
-        fresh = collocation_for(sub, self._pool, self._guides, 1).bound
-        loss = squared(window_rows(sub, window, fresh))
-
-        # One factorisation gives the slope in every parameter, and each is worth a solution.
-        steps = np.copysign(_STEP, 0.5 - place)
-        changes = []
-        for task, parameter in zip(
-            tasks_at(sub.family, place + np.diag(steps)), sub.family.parameters, strict=True
-        ):
-            near = collocation.stretched(task)
-            moves = parameter in sub.family.moving_parameters
-            changes.append(window_rows(sub, window, near) if moves else residual_rows(near, jets))
-        rates = (np.array(changes) - residual_rows(bound, jets)) / _STEP
-        rates = rates[np.linalg.norm(rates, axis=1) > _INERT]
-        equations = NormalEquations(space.jacobian(bound, jets), equalise=1)
-        equations.damp(DAMPING)
-        heads = np.vstack([heads, equations.step(rates)])
-        interior = fresh.points[sub.family.terms[0]]
-        scaled = sub.scales.scaled(interior.coordinates)
-        return _Composed(place, sub, heads, loss, scaled, interior.weights)
+        return snapshot(sub, self._pool, start, self._budget, TARGET**2 / 10, self._aim)
 
     def _rebuild(self) -> None:
-        _, subs, heads, _, *interior = zip(*self._solutions, strict=True)
+        subs, heads, _, *interior = zip(*self._solutions, strict=True)
         points, volumes = map(np.concatenate, interior)
         # Where only a few of the domains reach, each of their points stands for more.
         chances = 1 / np.maximum(1, sum(sub.inside(points) for sub in subs))
@@ -226,19 +189,6 @@ class _Builder:
         arrays = (np.concatenate(heads), points[kept], volumes[kept], np.array(self._reach))
         networks, powers = by_kind(self._pool)
         self._reduction = Reduction(self._sub, Basis(networks, *arrays, self._aim, powers=powers))
-
-    def _soft_modes(self) -> Array:
-        """The heads in which a small residual does most harm, on the largest of the domains.
-
-        A fit that includes them leaves no error there but chance, which its estimate can measure.
-        """
-        _, sub, (heads, *_), *_ = max(self._solutions, key=lambda each: each.volumes.sum())
-        bound = collocation_for(sub, self._pool, self._guides, _DENSITY).bound
-        space, volumes = features(sub, self._pool, bound), bound.points[sub.family.terms[0]].weights
-        equations = NormalEquations(space.jacobian(bound, space.jets(heads)), equalise=1)
-        equations.damp(_MODE_DAMPING)
-        values = space.values(np.eye(len(heads))) * np.sqrt(volumes)
-        return equations.softest(values.reshape(len(heads), -1), _MODES)
 
     def _gain(self, place: Array) -> float:
         sub = self._at(place)

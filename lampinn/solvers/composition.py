@@ -15,12 +15,12 @@ from lampinn.solvers.corners import is_singular
 from lampinn.solvers.kinks import has_steps, kinks
 from lampinn.solvers.marquardt import Marquardt
 from lampinn.solvers.modules import Recipe
-from lampinn.solvers.singular import singular
+from lampinn.solvers.singular import poles, singular
 from lampinn.solvers.spaces import Space, features, heads_of, residual_rows, unknowns_of, with_heads
 from lampinn.solvers.subproblem import Problem, Subproblem
 from lampinn.solvers.surgery import silenced, stacked, variations
 from lampinn.solvers.waves import waves
-from lampinn.solvers.windows import Networks, Pool, has_powers
+from lampinn.solvers.windows import Networks, Pool, has_corners
 
 DAMPING = 1e-14
 _NONLINEAR_DAMPING = 1e-12
@@ -51,7 +51,7 @@ def guides_among(sub: Subproblem, starts: Sequence[Networks]) -> list[Networks]:
 def collocation_for(
     sub: Subproblem, pool: Pool, guides: Sequence[Networks], density: float = 1
 ) -> Collocation:
-    return Collocation(sub, unknowns_of(pool), guides, _DENSITY * density, crowds=has_powers(pool))
+    return Collocation(sub, unknowns_of(pool), guides, _DENSITY * density, crowds=has_corners(pool))
 
 
 def pooled(sub: Subproblem, guides: Sequence[Networks], recipe: Recipe) -> Pool:
@@ -65,7 +65,7 @@ def pooled(sub: Subproblem, guides: Sequence[Networks], recipe: Recipe) -> Pool:
         sub, (recipe.variations + recipe.waves) / (Recipe.variations + Recipe.waves) / sub.richness
     )
     powers = singular(sub) if recipe.corners or is_singular(sub.family, sub.task) else []
-    return [*trained, *kinked, *waves(sub.family, recipe.waves, sub.rng), *powers]
+    return [*trained, *kinked, *waves(sub.family, recipe.waves, sub.rng), *poles(sub), *powers]
 
 
 def compose(

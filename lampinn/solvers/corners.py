@@ -58,6 +58,12 @@ class Corner(NamedTuple):
         return np.column_stack([np.cos(headings), np.sin(headings)])
 
 
+def is_plane(family: Family) -> bool:
+    """Whether it is steady and of second order, in two coordinates."""
+    is_steady = len(family.coordinates) == 2 and family.time is None
+    return is_steady and order_table(family, family.equations).max() == 2
+
+
 def corners_of(family: Family, task: Task) -> tuple[Corner, ...]:
     """The strongest first. They depend on the shape alone."""
     return _corners(family, tuple(task[each.name] for each in family.moving_parameters))
@@ -80,9 +86,7 @@ def followed(corners: tuple[Corner, ...], family: Family, task: Task) -> tuple[C
 
 @lru_cache(maxsize=256)
 def _corners(family: Family, shape: tuple[float, ...]) -> tuple[Corner, ...]:
-    if len(family.coordinates) != 2 or family.time is not None:
-        return ()
-    if order_table(family, family.equations).max() != 2:
+    if not is_plane(family):
         return ()
     task = {each.name: each.at(_ARBITRARY) for each in family.parameters}
     task |= {each.name: at for each, at in zip(family.moving_parameters, shape, strict=True)}

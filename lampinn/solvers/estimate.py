@@ -21,7 +21,15 @@ from lampinn.solvers.floating import floating
 from lampinn.solvers.kinks import kinks
 from lampinn.solvers.marquardt import NormalEquations
 from lampinn.solvers.modules import MOST_WEIGHTS, guide_of
-from lampinn.solvers.singular import EXPONENTS, FURTHER, moved_powers, singular
+from lampinn.solvers.singular import (
+    EXPONENTS,
+    FURTHER,
+    FURTHER_ORDERS,
+    ORDERS,
+    moved_powers,
+    poles,
+    singular,
+)
 from lampinn.solvers.spaces import (
     features,
     heads_of,
@@ -33,7 +41,7 @@ from lampinn.solvers.spaces import (
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import variations
 from lampinn.solvers.waves import count_waves, waves
-from lampinn.solvers.windows import Networks, Pool, Window, by_kind, has_powers
+from lampinn.solvers.windows import Networks, Pool, Window, by_kind, has_corners
 
 _DAMPING = 1e-13
 _LEAST_GAIN = 5e-3  # error for each unit of residual
@@ -125,10 +133,11 @@ class Linearisation:
             *kinks(sub, _FURTHER),
             *waves(sub.family, round(_FURTHER * own_waves) or 32, sub.rng, own_waves),
         ]
-        if powers or is_singular(sub.family, sub.task):
-            pool += singular(sub, FURTHER if powers else EXPONENTS)
+        pool += poles(sub, FURTHER_ORDERS if powers else ORDERS)
+        if has_corners(powers) or is_singular(sub.family, sub.task):
+            pool += singular(sub, FURTHER if has_corners(powers) else EXPONENTS)
         self.collocation = Collocation(
-            sub, unknowns_of(pool), guides or [guide], _DENSITY * density, has_powers(pool)
+            sub, unknowns_of(pool), guides or [guide], _DENSITY * density, has_corners(pool)
         )
         self.bound = bound = self.collocation.bound
         volumes = bound.points[sub.family.terms[0]].weights
@@ -137,7 +146,7 @@ class Linearisation:
         self.jets = self.features.jets(heads_of(pool))
         self.equations = NormalEquations(self.features.jacobian(bound, self.jets), equalise=1)
         self.equations.damp(_DAMPING)
-        self._caution = _AT_EDGES if not has_powers(pool) and has_singular_edges(sub.family) else 1
+        self._caution = _AT_EDGES if not has_corners(pool) and has_singular_edges(sub.family) else 1
         self._floating = floating(sub.problem)
         data = [span.start for term, span in bound.spans.items() if term.kind == "data"]
         self._physics = slice(min(data, default=bound.rows))

@@ -12,7 +12,7 @@ from lampinn.problem.family import Family
 from lampinn.problem.terms import Array
 from lampinn.solvers.powers import Powers
 from lampinn.solvers.spaces import tabulated, with_heads
-from lampinn.solvers.windows import Networks, Orders, Pool, Window, by_kind, has_powers
+from lampinn.solvers.windows import Networks, Orders, Pool, Window, by_kind
 
 _MOST_POINTS = 2**14
 _MOST_TABULATED = 2**21  # numbers in one table
@@ -39,7 +39,7 @@ class Combination(Sequence[Networks]):
 
     @property
     def powers(self) -> tuple[Powers, ...]:
-        return self._parts[1] if has_powers(self.cases.pool) else ()
+        return self._parts[1] if isinstance(self.cases.pool[-1], Powers) else ()
 
     def __getitem__(self, index: Any) -> Any:
         return self._parts[0][index]

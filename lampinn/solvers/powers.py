@@ -1,8 +1,9 @@
-"""Fractional powers about a corner: the one part of a solution that is not a network.
+"""Powers about a corner or the centre of a hole: the one part of a solution that is not a network.
 
 In a complex coordinate z that is zero at the corner, w = z / (1 + z) is negative only from
 there to z = -1, outside the domain. So f = w^λ / λ, or log w for λ = 0, is smooth within it. The
 features are the real and imaginary parts of conj(z)^m times the k-th derivative of f.
+About a hole, w = z and each λ is whole.
 """
 
 import math
@@ -22,6 +23,7 @@ class Powers(NamedTuple):
     axes: Array  # [2, 2]: the real and imaginary parts of z, for each scaled coordinate
     kinds: Array  # [K, 3]: λ, m and k
     heads: Array  # [F, 2 K]
+    is_corner: bool = True
 
     def features(self, scaled: Array, orders: Sequence[tuple[int, ...]]) -> Array:
         """Their derivatives [2 K, C, N] at the scaled points [N, 2]."""
@@ -49,7 +51,8 @@ class Powers(NamedTuple):
                     if not total:
                         found[np.ix_(self.kinds[:, 0] + m > k, at_apex)] = 0
                     table[:, 0, channel], table[:, 1, channel] = found.real, found.imag
-        table[~self.kinds.any(axis=1), 0] = 0  # log r would be a source hidden in the corner
+        # log r would be a source hidden in a corner, and the angle jumps on its way round a hole.
+        table[~self.kinds.any(axis=1), 0 if self.is_corner else 1] = 0
         return table.reshape(-1, *table.shape[2:])
 
     def jets(self, scaled: Array, orders: Sequence[tuple[int, ...]]) -> Array:
@@ -60,14 +63,15 @@ class Powers(NamedTuple):
         )
 
     def _derivatives(self, z: np.ndarray, exponents: Array, highest: int) -> np.ndarray:
-        """[highest + 1, exponents, N] of f, from z (z + 1) f' = w^λ."""
-        log = np.log(z / (1 + z))
-        power, inverse = np.exp(exponents * log), 1 / (z * (z + 1))
+        """[highest + 1, exponents, N] of f, from z (1 + b z) f' = w^λ for w = z / (1 + b z)."""
+        b = int(self.is_corner)
+        log = np.log(z / (1 + b * z))
+        power, inverse = np.exp(exponents * log), 1 / (z * (1 + b * z))
         found = [np.where(exponents, power / np.where(exponents, exponents, 1), log)]
         found.append(inverse * power)
         for n in range(1, highest):
-            rate = exponents - n * (2 * z + 1)
-            found.append((rate * found[n] - n * (n - 1) * found[n - 1]) * inverse)
+            rate = exponents - n * (1 + 2 * b * z)
+            found.append((rate * found[n] - b * n * (n - 1) * found[n - 1]) * inverse)
         return np.array(found[: highest + 1])
 
 

@@ -18,7 +18,7 @@ from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis
 from lampinn.solvers.spaces import Jets, residual_rows, tabulated, with_heads
 from lampinn.solvers.subproblem import Subproblem
-from lampinn.solvers.windows import Pool, Window
+from lampinn.solvers.windows import Pool, Window, has_corners
 
 _EDGE_POINTS = (1, 64, 128, 256)  # of a condition, by the dimension of its boundary
 _MOST_STEPS = 6
@@ -41,7 +41,10 @@ class Reduction:
         self._sub, self.basis, family = sub, basis, sub.family
         self._count = _EDGE_POINTS[len(family.coordinates) - 1]
         self._edges = graded(
-            sub, sub.corners if basis.powers else (), sub.edges(self._count, 0, sub.task), 0
+            sub,
+            sub.corners if has_corners(basis.powers) else (),
+            sub.edges(self._count, 0, sub.task),
+            0,
         )
         self._pool: Pool = (*basis.pool, *basis.powers)
         self._places = {family.terms[0]: basis.points}

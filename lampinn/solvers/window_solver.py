@@ -11,13 +11,14 @@ from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import compose, guides_among, is_rough
 from lampinn.solvers.estimate import Estimate, Spread, estimate
+from lampinn.solvers.holes import holes_of
 from lampinn.solvers.marquardt import ROUND_OFF, Marquardt, squared
 from lampinn.solvers.modules import MOST_WEIGHTS, Recipe
 from lampinn.solvers.refinement import cold_start, descend
 from lampinn.solvers.spaces import unknowns_of
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.surgery import grown, rescaled
-from lampinn.solvers.windows import Networks, Pool, Window, has_powers
+from lampinn.solvers.windows import Networks, Pool, Window, has_corners
 
 _ROUND = 6  # steps between fresh points
 _PATIENCE = 3  # rounds over which progress is judged
@@ -65,7 +66,11 @@ class WindowSolver:
         sub, recipe = self._sub, self._sub.problem.recipe
         starts = [start for start in starts if start.shape.size <= 2 * MOST_WEIGHTS]
         guide, *others = guides_among(sub, starts) or [cold_start(sub, self._budget)]
-        if recipe and (starts or sub.corners or is_rough(sub.problem)) and not self._budget.spent:
+        if (
+            recipe
+            and (starts or sub.corners or holes_of(sub.family) or is_rough(sub.problem))
+            and not self._budget.spent
+        ):
             self._compose([guide, *others], recipe, last_resort=False)
         # Composing about a guide gains a digit or so, which refinement need not supply.
         aim = self._enough * (100 if recipe else 1)
@@ -123,7 +128,7 @@ class WindowSolver:
                 return excess
             if self._density > density and min(promised, excess / 3) < 1:
                 continue
-            if not (has_powers(composed) or self._tries_corners) and self._sub.corners:
+            if not (has_corners(composed) or self._tries_corners) and self._sub.corners:
                 self._tries_corners = True
                 continue
             # A larger pool cuts the error no more than the last enlargement did.

@@ -43,8 +43,8 @@ def by_kind(pool: Pool) -> tuple[tuple[Networks, ...], tuple[Powers, ...]]:
     return networks, tuple(each for each in pool if isinstance(each, Powers))
 
 
-def has_powers(pool: Pool) -> bool:
-    return isinstance(pool[-1], Powers)
+def has_corners(pool: Pool) -> bool:
+    return any(isinstance(each, Powers) and each.is_corner for each in pool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Window:
     end: float
     scales: Scales
     networks: Sequence[Networks]
-    powers: tuple[Powers, ...] = ()  # about singular corners
+    powers: tuple[Powers, ...] = ()  # about corners and holes
 
     @property
     def pool(self) -> Pool:

@@ -219,8 +219,16 @@ def test_a_network_too_large_for_normal_equations_is_refused(front):
 @pytest.mark.slow
 def test_training_keeps_to_the_branch_of_the_centre():
     """In one leap from the centre, the highest rate lands on a negative concentration."""
-    x = lp.coordinates("x")
     c, rate = lp.fields("c", x), lp.parameter("rate", 0.1, 1000, scale="log")
     ends = {"x_min": c.diff(x), "x_max": c.diff(x) - 5 * (1 - c)}
     model = lp.train(lp.Family("pellet", lp.Box({x: (0, 1)}), c.diff(x, 2) - rate * c**2, ends))
     assert model.solve({"rate": 1000}).evaluate({"x": 0})["c"] == pytest.approx(0.006704, abs=2e-5)
+
+
+@pytest.mark.slow
+def test_training_warns_of_a_second_branch():
+    slope, load = lp.fields("slope", x), lp.parameter("load", 0, 6)
+    equation = slope.diff(x, 2) + load * sp.sin(slope) + 0.05 * sp.cos(slope)
+    ends = {"x_min": slope, "x_max": slope.diff(x)}
+    with pytest.warns(UserWarning, match="more than one solution"):
+        lp.train(lp.Family("column", lp.Box({x: (0, 1)}), equation, ends))

@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 
 import lampinn as lp
 from lampinn.solvers.corners import corners_of, is_singular
+from lampinn.solvers.edges import has_singular_edges
 from lampinn.solvers.modules import Modules
 from lampinn.solvers.newton import NewtonSolver
 from lampinn.solvers.powers import Powers
@@ -69,6 +70,30 @@ def test_an_ell_whose_corner_moves(assert_right):
     assert solution.evaluate({"x": 0.05, "y": 0})["u"] == pytest.approx(0, abs=1e-4)
     slope = float(exact.diff(at).subs({at: 0.05, x: -0.1, y: 0.1}))
     assert solution.sensitivity("u", "at", {"x": -0.1, "y": 0.1}) == pytest.approx(slope, rel=1e-3)
+
+
+def test_a_thin_wire(assert_right):
+    thin, square = 0.003, x**2 + y**2
+    domain = lp.Ball({x: 0, y: 0}, 1, name="rim") - lp.Ball({x: 0, y: 0}, thin, name="wire")
+    exact = x * (1 + thin**2 / square) / (1 + thin**2) - 50 * thin * sp.log(square)
+    edges = {"rim": u - x, "wire": OUTWARD - 100}
+    family = lp.Family("wire", domain, LAPLACE, edges, reference={"u": exact})
+    assert_right(NewtonSolver(family, Modules()).solve({}, steps=60), family)
+
+
+@pytest.mark.parametrize(
+    ("removed", "expected"),
+    [
+        (lp.Ball({x: 0.5, y: 0.5}, 0.02, "a"), False),
+        (lp.Box({x: (0.4, 0.6), y: (0.9, 2)}, "a"), True),
+    ],
+)
+def test_a_notch_has_singular_edges_in_time_and_a_hole_has_none(removed, expected):
+    t = lp.coordinates("t")
+    w, domain = lp.fields("w", x, y, t), (SQUARE - removed) * lp.Box({t: (0, 1)})
+    held = dict.fromkeys(set(domain.boundaries) - {"t_max"}, w)
+    family = lp.Family("notch", domain, w.diff(t) - w.diff(x, 2) - w.diff(y, 2) - 1, held, time=t)
+    assert has_singular_edges(family) == expected
 
 
 @slow
