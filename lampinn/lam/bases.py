@@ -126,7 +126,7 @@ class _Builder:
         self._reduction = Reduction(self._sub, basis)
         reach = np.array(self._reach)
         found = [self._reduction.solve(task) for task in tasks_at(self._sub.family, reach)]
-        _, losses, _, softnesses = zip(*found, strict=True)
+        _, left, _, softnesses = zip(*found, strict=True)
         softness = float(np.median(softnesses))
         if (
             not np.max(softnesses) < _RESONANT * softness
@@ -137,7 +137,7 @@ class _Builder:
         if not math.isfinite(gain):
             return None
         gain = max(gain, _LEAST_GAIN)
-        return replace(basis, reach=reach, loss=max(losses), softness=softness, gain=gain)
+        return replace(basis, reach=reach, loss=max(left), softness=softness, gain=gain)
 
     def _fills_in(self) -> bool:
         """Whether further solutions come to span most of the tasks between those reached."""
