@@ -3,20 +3,23 @@
 import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
+from lampinn.problem.design import random_tasks
 from lampinn.problem.family import Family
 from lampinn.problem.geometry import Point
+from lampinn.problem.geometry.domain import Region, TaskKey
 from lampinn.problem.geometry.patches import NEGLIGIBLE, Mask, Patch, Simplices, chain, split
 from lampinn.problem.numeric import numeric
 from lampinn.problem.probes import parameter_values
 from lampinn.problem.sampling import term_patches
 from lampinn.problem.scaling import task_scales
-from lampinn.problem.structure import forms_of, order_table, step_levels
+from lampinn.problem.structure import forms_of, order_table, step_levels, switching_parameters
 from lampinn.problem.symbols import normal
 from lampinn.problem.terms import Array, Task, Term
 
@@ -26,7 +29,7 @@ _STRAIGHT = 0.1  # An exponent so near to 1 is from a polygon that stands for a 
 _JUMP = 1e-3  # of a field's amplitude
 _REACH = 0.05  # of the domain's size
 _RAY = np.geomspace(1e-4, 4, 256)  # in the domain's size
-_ARBITRARY = 0.382  # of a range: where two values agree there, it is not by chance
+_CHORDS = np.linspace(0, 1, 129)[:, None]  # of a curve
 
 
 class Side(NamedTuple):
@@ -59,14 +62,14 @@ class Corner(NamedTuple):
 
 
 def is_plane(family: Family) -> bool:
-    """Whether it is steady and of second order, in two coordinates."""
+    """Whether it is steady and of second order, in two coordinates. No power is periodic."""
     is_steady = len(family.coordinates) == 2 and family.time is None
-    return is_steady and order_table(family, family.equations).max() == 2
+    return is_steady and not family.periodic and order_table(family, family.equations).max() == 2
 
 
 def corners_of(family: Family, task: Task) -> tuple[Corner, ...]:
-    """The strongest first. They depend on the shape alone."""
-    return _corners(family, tuple(task[each.name] for each in family.moving_parameters))
+    """The strongest first. They depend on the shape and the places of steps alone."""
+    return _corners(family, tuple((name, task[name]) for name in _placing(family)))
 
 
 def is_singular(family: Family, task: Task) -> bool:
@@ -84,12 +87,17 @@ def followed(corners: tuple[Corner, ...], family: Family, task: Task) -> tuple[C
     )
 
 
+@lru_cache(maxsize=64)
+def _placing(family: Family) -> list[str]:
+    return sorted(each.name for each in {*family.moving_parameters, *switching_parameters(family)})
+
+
 @lru_cache(maxsize=256)
-def _corners(family: Family, shape: tuple[float, ...]) -> tuple[Corner, ...]:
+def _corners(family: Family, places: TaskKey) -> tuple[Corner, ...]:
     if not is_plane(family):
         return ()
-    task = {each.name: each.at(_ARBITRARY) for each in family.parameters}
-    task |= {each.name: at for each, at in zip(family.moving_parameters, shape, strict=True)}
+    # Where two values agree in so arbitrary a task, it is not by chance.
+    task = random_tasks(family, 1, 0)[0] | dict(places)
     joints = [
         each._replace(exponent=_exponent(family, task, each)) for each in _joints(family, task)
     ]
@@ -189,7 +197,23 @@ def _measured(family: Family, task: Task, corner: Corner) -> Corner:
     crossed[:, 1:] ^= True
     crossed[-1] = True
     clearance, *within = size * _RAY[crossed.argmax(axis=0)] / 2
+    clearance = min(clearance, _to_a_wall(family.domain.at(task), corner.apex, directions[0]) / 2)
     lengths = (side.patch.measure / 2 for side in corner.sides)
     return corner._replace(
         reach=min(_REACH * size, clearance, *within, *lengths), clearance=clearance
     )
+
+
+def _to_a_wall(region: Region, start: Array, direction: Array) -> float:
+    """How far a ray runs before it meets the boundary again, however thin the wall."""
+    chords = [
+        patch.simplices.corners if patch.simplices else list(pairwise(patch.place(_CHORDS)[0]))
+        for face in region.faces.values()
+        for patch in face
+    ]
+    first, last = ((np.concatenate(chords) - start) @ [1, 1j] / (direction @ [1, 1j])).T
+    with np.errstate(all="ignore"):
+        shares = first.imag / (first - last).imag
+        distances = (first + shares * (last - first)).real
+    met = (np.abs(shares - 0.5) < 0.5 + NEGLIGIBLE) & (distances > _RAY[0] * region.size.max())
+    return distances[met].min(initial=math.inf)

@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 import lampinn as lp
 from lampinn.solvers.corners import corners_of, is_singular
 from lampinn.solvers.edges import has_singular_edges
+from lampinn.solvers.holes import holes_of
 from lampinn.solvers.modules import Modules
 from lampinn.solvers.newton import NewtonSolver
 from lampinn.solvers.powers import Powers
@@ -47,8 +48,13 @@ def test_powers_have_their_derivatives():
         ({"y_max": OUTWARD}, []),
         ({"y_max": u - sp.sin(2 * sp.pi * x)}, []),
         ({"y_max": u - lp.parameter("hot", -1, 1)}, [(0, 1), (1, 1)]),
+        (
+            {"y_max": u - lp.parameter("a", 1, 2), "x_max": u - lp.parameter("b", 1, 2)},
+            [(0, 1), (1, 0), (1, 1)],
+        ),
         ({lp.Part("y_min", x > 0.3): OUTWARD - 1}, [(0.3, 0)]),
         ({"y_max": OUTWARD - sp.Heaviside(x - 0.6)}, [(0.6, 1)]),
+        ({"y_max": OUTWARD - sp.Heaviside(x - lp.parameter("end", 0.2, 0.6))}, [(0.4, 1)]),
     ],
 )
 def test_where_a_square_is_singular(changes, apexes):
@@ -56,6 +62,24 @@ def test_where_a_square_is_singular(changes, apexes):
     found = [each.apex for each in corners_of(family, family.centre) if each.exponent < 0.9]
     assert sorted(tuple(apex.round(6)) for apex in found) == apexes
     assert is_singular(family, family.centre) == bool(apexes)
+
+
+@pytest.mark.parametrize("wall", [1e-3, 0.005, 0.015])
+def test_no_power_jumps_within_a_thin_wall(wall):
+    frame = SQUARE - lp.Box({x: (wall, 1 - wall), y: (wall, 0.7)}, "inner")
+    family = lp.Family("frame", frame, LAPLACE + 1, dict.fromkeys(frame.boundaries, u))
+    for corner in corners_of(family, {}):
+        shares = np.linspace(1e-3, 1, 10_000)[:, None]
+        cut = corner.apex - shares * corner.clearance * corner.towards(np.array([0.5]))
+        assert not frame.contains(cut, {}).any()
+
+
+def test_a_periodic_cell_gets_no_powers():
+    cell = SQUARE - lp.Ball({x: 0.6, y: 0.5}, 0.2, name="hole")
+    edges = {"y_min": u - 1, "y_max": u - 1, lp.Part("y_min", abs(x - 0.5) < 0.2): OUTWARD}
+    family = lp.Family("cell", cell, LAPLACE, edges | {"hole": u}, periodic=x)
+    assert not corners_of(family, {})
+    assert not holes_of(family)
 
 
 def test_an_ell_whose_corner_moves(assert_right):
