@@ -20,7 +20,7 @@ from lampinn.solvers.estimate import estimate
 from lampinn.solvers.kinks import has_steps
 from lampinn.solvers.modules import Basis, Module, Recipe
 from lampinn.solvers.needles import has_needles
-from lampinn.solvers.reduction import Reduction
+from lampinn.solvers.reduction import LEAST_GAIN, Reduction
 from lampinn.solvers.snapshots import Snapshot, snapshot, soft_modes
 from lampinn.solvers.spaces import heads_of
 from lampinn.solvers.subproblem import Problem, Subproblem
@@ -31,13 +31,12 @@ _MOST_BASES = 5
 _WORTHWHILE = 0.2  # the share of the unsolved tasks that a basis must reach
 _WORK = 2.5e11  # for each
 _AIM = 8 * TARGET**2  # the most loss of a combination, where the pool allows it
-_USUAL_GAIN = 5  # of the full estimate over a basis's own
+_UNCHECKED = 2.5  # how far the full estimate may exceed a basis's own, before its gain is set
 _TRIALS = 24  # random tasks for each of up to four parameters
 _FEW = 3  # that may be left without a basis
 _MOST_SOLUTIONS = 96  # with their slopes
 _STREAK = 12  # tasks in a row that must need no further solution
 _CHECKS = 3  # full estimates, which set the gain of the basis's own
-_LEAST_GAIN = 2  # Its own estimate is one standard deviation, and so few checks may all be lucky.
 _RESONANT = 8  # the softest task in reach, over the median
 _POINTS = 1100
 _SEED = 211
@@ -136,7 +135,6 @@ class _Builder:
         gain = math.sqrt(np.mean([self._gain(place) ** 2 for place in checked]))
         if not math.isfinite(gain):
             return None
-        gain = max(gain, _LEAST_GAIN)
         return replace(basis, reach=reach, loss=max(left), softness=softness, gain=gain)
 
     def _fills_in(self) -> bool:
@@ -158,7 +156,7 @@ class _Builder:
         nearest = self._solutions[np.linalg.norm(places - place, axis=1).argmin()]
         is_full = len(basis.solutions) >= _MOST_SOLUTIONS or self._budget.spent
         # A further solution would gain nothing once the pool itself sets the loss.
-        suffices = _USUAL_GAIN * found.error <= TARGET or found.loss <= 3 * nearest.loss or is_full
+        suffices = _UNCHECKED * found.error <= TARGET or found.loss <= 3 * nearest.loss or is_full
         if self._reduction.covers(task) and found.loss <= self._aim and suffices:
             self._spanned.append(place)
             self._reach.append(place)
@@ -193,7 +191,7 @@ class _Builder:
     def _gain(self, place: Array) -> float:
         sub = self._at(place)
         found = self._reduction.solve(sub.task)
-        return float(estimate(sub, found.window.pool).own.relative / found.error)
+        return LEAST_GAIN * float(estimate(sub, found.window.pool).own.relative / found.error)
 
     def _at(self, place: Array) -> Subproblem:
         return Subproblem(replace(self._centre, task=tasks_at(self._sub.family, [place])[0]))

@@ -6,6 +6,8 @@ import numpy as np
 
 from lampinn.problem.design import tasks_at, unit_coordinates
 from lampinn.problem.family import Family
+from lampinn.problem.scaling import task_scales
+from lampinn.problem.terms import Scales
 from lampinn.solvers.budget import Budget
 from lampinn.solvers.collocation import Collocation
 from lampinn.solvers.composition import is_linear
@@ -33,16 +35,17 @@ def continued(problem: Problem, start: Module, budget: Budget) -> Module:
     """
     family, (network,) = problem.family, start.networks
     first, last = unit_coordinates(family, [start.task, problem.task])
-    done, stride = 0.0, 1.0
+    done, stride, scales = 0.0, 1.0, task_scales(family, start.task)
     while done < 1 and not budget.spent:
         share = min(1, done + stride)
         (task,) = tasks_at(family, [first + share * (last - first)])
         sub = Subproblem(replace(problem, task=task))
         bound = Collocation(sub, network.shape.size, [network], density=0.6).bound
         moved, _ = descend(sub, network, bound, Marquardt(), budget.at_most(_STEPS), _ROUGH_LOSS)
-        change, taken = _change(sub, network, moved), share - done
+        change = max(_change(sub, network, moved), _rescaling(scales, sub.scales))
+        taken = share - done
         if not change > _STRIDE or taken <= 1.01 * _SHORTEST:
-            network, done = moved, share
+            network, done, scales = moved, share, sub.scales
         stride = max(_SHORTEST, taken * np.fmin(2, 0.7 * _STRIDE / change))
     return replace(start, task=problem.task, networks=(network,))
 
@@ -52,6 +55,12 @@ def returns_elsewhere(centre: Problem, reference: Module, start: Module, budget:
     sub, (back,) = Subproblem(centre), continued(centre, start, budget).networks
     loss = squared(sub.residuals(back, Collocation(sub, guides=[back]).bound))
     return loss < 100 * _ROUGH_LOSS and _change(sub, reference.networks[0], back) > 2 * _STRIDE
+
+
+def _rescaling(old: Scales, new: Scales) -> float:
+    """A network follows its scales, which is a change too. Twice the amplitude is a full stride."""
+    shift = np.abs(new.offset - old.offset) / np.maximum(old.amplitude, new.amplitude)
+    return _STRIDE * float(np.max(np.abs(np.log2(new.amplitude / old.amplitude)) + shift))
 
 
 def _change(sub: Subproblem, before: Networks, after: Networks) -> float:

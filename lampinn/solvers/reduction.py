@@ -23,6 +23,7 @@ from lampinn.solvers.windows import Pool, Window, has_corners
 _EDGE_POINTS = (1, 64, 128, 256)  # of a condition, by the dimension of its boundary
 _MOST_STEPS = 6
 _DRAWS = 8
+LEAST_GAIN = 2  # The estimate is one standard deviation, and a few checks of it may all be lucky.
 _LOSSIER, _SOFTER = 10, 3
 
 Tables = dict[Term, Array]  # the solutions' derivatives [B, F, C, N]
@@ -89,7 +90,7 @@ class Reduction:
             _combined(steps, tables[interior][:, :, 0]), volumes, self._floating
         )
         own, unit = np.sqrt((sizes.reshape(2, _DRAWS, -1) ** 2).mean(axis=1))
-        errors = self.basis.gain * own
+        errors = max(self.basis.gain, LEAST_GAIN) * own
         error = float(Spread.of(jets[interior][:, 0], errors, volumes, scales).relative)
 
         window = replace(

@@ -217,6 +217,7 @@ def test_a_network_too_large_for_normal_equations_is_refused(front):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error")
 def test_training_keeps_to_the_branch_of_the_centre():
     """In one leap from the centre, the highest rate lands on a negative concentration."""
     c, rate = lp.fields("c", x), lp.parameter("rate", 0.1, 1000, scale="log")

@@ -158,8 +158,8 @@ def test_a_bracket_has_the_displacement_of_williams(assert_right):
     power = brentq(lambda p: np.sin(2 * half * p) + p * np.sin(2 * half), 0.5, 0.7)
     kappa, ratio = (3 - nu) / (1 + nu), np.cos((power - 1) * half) / np.cos((power + 1) * half)
     inner, outer = (power - 1) * angle, (power + 1) * angle
-    radial = (kappa - power) * sp.cos(inner) + (power - 1) * ratio * sp.cos(outer)
-    around = (kappa + power) * sp.sin(inner) - (power - 1) * ratio * sp.sin(outer)
+    radial = (kappa - power) * sp.cos(inner) + (power + 1) * ratio * sp.cos(outer)
+    around = (kappa + power) * sp.sin(inner) - (power + 1) * ratio * sp.sin(outer)
     exact = [
         r ** (power - 1) * (radial * x - around * y),
         r ** (power - 1) * (radial * y + around * x),
