@@ -46,7 +46,7 @@ def continued(problem: Problem, start: Module, budget: Budget) -> Module:
         taken = share - done
         if not change > _STRIDE or taken <= 1.01 * _SHORTEST:
             network, done, scales = moved, share, sub.scales
-        stride = max(_SHORTEST, taken * np.fmin(2, 0.7 * _STRIDE / change))
+        stride = max(_SHORTEST, taken * np.fmin(2, 0.7 * _STRIDE / max(change, 1e-9)))
     return replace(start, task=problem.task, networks=(network,))
 
 

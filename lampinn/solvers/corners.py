@@ -122,7 +122,8 @@ def _joints(family: Family, task: Task) -> Iterator[Corner]:
         for second in seconds[np.abs(apexes[seconds] - apexes[first]) < gap][:1]:
             heading, angle = np.angle([tangents[first], -tangents[second] / tangents[first]])
             apex = np.array([apexes[first].real, apexes[first].imag])
-            yield Corner(apex, (sides[first], sides[second]), heading, angle + math.pi)
+            if abs(angle) < math.pi - NEGLIGIBLE:  # A cusp or a crack leaves no room for powers.
+                yield Corner(apex, (sides[first], sides[second]), heading, angle + math.pi)
 
 
 def _pieces(family: Family, task: Task) -> Iterator[tuple[Term, Patch]]:
