@@ -65,7 +65,7 @@ class Loads:
         self._undo = -np.linalg.pinv(held).T
         self._coupled = scales + held.T @ self._undo > 1e-9
         self._constants = np.hstack([self._by_constants(each, centre) for each in self._stretches])
-        self._levels = np.linalg.pinv(self._constants)
+        self._levels = np.linalg.pinv(np.where(np.isfinite(self._constants), self._constants, 0))
 
     @np.errstate(all="ignore")
     def of(self, tasks: Sequence[Task]) -> Loaded:
