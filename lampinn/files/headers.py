@@ -10,11 +10,11 @@ def respelt(cells: list[str], names: list[str]) -> list[str]:
         titles[0] = first
     absent = [name for name in names if name not in titles]
 
-    def respelt(title: str) -> str:
+    def as_asked(title: str) -> str:
         alike = [name for name in absent if name.casefold() == title.casefold()]
         return alike[0] if len(alike) == 1 and title not in names else title
 
-    return [respelt(title) for title in titles]
+    return [as_asked(title) for title in titles]
 
 
 def merit(cells: list[str], separator: str, names: list[str]) -> tuple[int, int, bool]:

@@ -14,9 +14,8 @@ from sympy.core.relational import Relational
 from lampinn.errors import InputError
 from lampinn.problem.expressions import AS_BRANCHES, SMOOTH_FUNCTIONS
 
-Expansion = dict[
-    sp.Expr, sp.Expr
-]  # a sum, as {factor that holds the fields: field-free coefficient}
+# A sum, as {factor that holds the fields: field-free coefficient}.
+Expansion = dict[sp.Expr, sp.Expr]
 
 _MOST_EXPANDED_TERMS = 32
 _MOST_FOLDED_BRANCHINGS = 4

@@ -11,7 +11,7 @@ import numpy as np
 from lampinn.problem.family import Family
 from lampinn.problem.terms import Array
 from lampinn.solvers.powers import Powers
-from lampinn.solvers.spaces import tabulated, with_heads
+from lampinn.solvers.spaces import solution_jets, with_heads
 from lampinn.solvers.windows import Networks, Orders, Pool, Window, by_kind
 
 _MOST_POINTS = 2**14
@@ -65,11 +65,8 @@ class CombinedWindow(Window):
 def _table(cases: LoadCases, family: Family, points: bytes, orders: Orders, backend: str) -> Array:
     """[cases, F * C * N]"""
     scaled = np.frombuffer(points).reshape(-1, len(family.coordinates))
-    heads = cases.heads.reshape(len(cases.heads) * len(family.fields), -1)
-    table = np.empty((len(heads), len(orders), len(scaled)))
+    table = np.empty((len(cases.heads), len(family.fields), len(orders), len(scaled)))
     for start in range(0, len(scaled), _CHUNK):
-        xs = scaled[start : start + _CHUNK]
-        features = np.concatenate(tabulated(family, cases.pool, xs, orders, backend))
-        table[..., start : start + _CHUNK] = np.tensordot(heads[:, :-1], features, 1)
-    table[:, [not any(order) for order in orders]] += heads[:, -1, None, None]
+        at = slice(start, start + _CHUNK)
+        table[..., at] = solution_jets(family, cases.pool, cases.heads, scaled[at], orders, backend)
     return table.reshape(len(cases.heads), -1)

@@ -16,7 +16,7 @@ from lampinn.solvers.floating import floating
 from lampinn.solvers.grading import graded
 from lampinn.solvers.marquardt import NormalEquations, squared
 from lampinn.solvers.modules import Basis
-from lampinn.solvers.spaces import Jets, residual_rows, tabulated, with_heads
+from lampinn.solvers.spaces import Jets, residual_rows, solution_jets, with_heads
 from lampinn.solvers.subproblem import Subproblem
 from lampinn.solvers.windows import Pool, Window, has_corners
 
@@ -124,11 +124,8 @@ class Reduction:
 
     def _table(self, term: Term, scaled: Array) -> Array:
         family, kernel, solutions = self._sub.family, self._sub.kernel, self.basis.solutions
-        heads = solutions.reshape(len(solutions) * len(family.fields), -1)
-        parts = tabulated(family, self._pool, scaled, kernel.derivatives(term), kernel.backend)
-        table = _combined(heads[:, :-1], np.concatenate(parts))
-        table[:, 0] += heads[:, -1:]
-        return table.reshape(len(solutions), -1, *table.shape[1:])
+        orders = kernel.derivatives(term)
+        return solution_jets(family, self._pool, solutions, scaled, orders, kernel.backend)
 
 
 def _combined(shares: Array, table: Array) -> Array:

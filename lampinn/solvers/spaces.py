@@ -107,6 +107,17 @@ def tabulated(
     return [part.reshape(-1, len(orders), len(scaled)) for part in parts]
 
 
+def solution_jets(
+    family: Family, pool: Pool, heads: Array, scaled: Array, orders: Orders, backend: str
+) -> Array:
+    """These derivatives [S, F, C, N] of several solutions, from their heads [S, unknowns]."""
+    rows = heads.reshape(len(heads) * len(family.fields), -1)
+    parts = tabulated(family, pool, scaled, orders, backend)
+    jets = np.tensordot(rows[:, :-1], np.concatenate(parts), 1)
+    jets[:, [not any(order) for order in orders]] += rows[:, -1, None, None]
+    return jets.reshape(len(heads), -1, *jets.shape[1:])
+
+
 def window_rows(sub: Subproblem, window: Window, bound: Bound) -> Array:
     """The residuals of a whole solution."""
     jets = {
